@@ -1,0 +1,32 @@
+"""A stack's configuration, whether it came from Pulumi's engine or from a file."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gpufleet.inputs.credentials import Encrypted
+
+NAMESPACE = "gpufleet"
+
+
+@dataclass(frozen=True)
+class StackConfig:
+    values: Mapping[str, Any]
+    """By full key, such as `gpufleet:gcpClusters`."""
+    decrypted: Collection[str] = ()
+    """The keys that hold a secret somewhere. Pulumi does not say where."""
+
+    def under(self, namespace: str) -> dict[str, Any]:
+        prefix = f"{namespace}:"
+        return {key.removeprefix(prefix): value for key, value in self.values.items() if key.startswith(prefix)}
+
+
+def structured(value: Any) -> Any:
+    """The engine passes maps as JSON text, and `pulumi config set` can store them that way."""
+    if isinstance(value, str) and not isinstance(value, Encrypted):
+        try:
+            return json.loads(value or "null")
+        except (ValueError, RecursionError):
+            return value
+    return value

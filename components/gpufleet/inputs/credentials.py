@@ -1,0 +1,41 @@
+"""Credentials, which no message, hash or rendered file may contain."""
+
+from typing import NotRequired, TypedDict
+
+import pulumi
+
+from gpufleet.inputs.problems import At
+from gpufleet.inputs.wording import camel_case, listing
+
+REDACTED = "[secret]"
+
+
+class CredentialsArgs(TypedDict):
+    """A login, a key or a token. Each use says which keys it needs."""
+
+    username: NotRequired[pulumi.Input[str]]
+    """For Prism Central, a registry or SSH."""
+    password: NotRequired[pulumi.Input[str]]
+    """For Prism Central, a registry or SSH."""
+    service_account_key: NotRequired[pulumi.Input[str]]
+    """The JSON text of a Google credential, for Cluster API's GCP provider."""
+    token: NotRequired[pulumi.Input[str]]
+    """The client configuration token of an NVIDIA vGPU licence."""
+    private_key: NotRequired[pulumi.Input[str]]
+    """An unencrypted SSH private key, for an image build."""
+
+
+class Encrypted(str):
+    """Stands for a `secure:` value, which only Pulumi can read."""
+
+    def __new__(cls) -> "Encrypted":
+        return super().__new__(cls, REDACTED)
+
+
+def require(credentials: CredentialsArgs | None, at: At, *keys: str) -> CredentialsArgs:
+    """Credentials in which every one of `keys` can be read."""
+    credentials = credentials or {}
+    if missing := [key for key in keys if key not in credentials]:
+        names = listing((f"`{camel_case(key)}`" for key in missing), "and")
+        at.reject("credentials", f"these credentials need {names}; add what is missing")
+    return dict.fromkeys(keys, "") | credentials  # type: ignore[return-value]
