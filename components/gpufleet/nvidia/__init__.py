@@ -1,0 +1,1 @@
+"""NVIDIA cards, their drivers, sharing, and the GPU Operator's values."""

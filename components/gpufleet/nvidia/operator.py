@@ -1,0 +1,69 @@
+"""Helm values for NVIDIA's GPU Operator, and the licence that goes beside it."""
+
+from collections.abc import Sequence
+
+from gpufleet.inputs.trees import Json, pruned
+from gpufleet.inputs.yaml_writer import to_yaml
+from gpufleet.nvidia.args import DriverSource
+from gpufleet.nvidia.driver import Driver
+from gpufleet.nvidia.sharing import GPU_RESOURCE, NodeGpus
+
+NAMESPACE = "gpu-operator"
+_LICENSE_SECRET = "licensing-config"
+# Naming each pool's taints here would restart every pool's driver whenever one of them changed.
+_EVERY_TAINT = [{"operator": "Exists"}]
+_CONTROL_PLANE_TAINT = [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]
+
+
+def operator_values(driver: Driver, nodes: Sequence[NodeGpus], *, with_nfd: bool) -> Json:
+    """`with_nfd` is false where the cluster already runs node-feature-discovery."""
+    nfd = {"worker": {"tolerations": _EVERY_TAINT}, "gc": {"tolerations": _CONTROL_PLANE_TAINT}}
+    return pruned(
+        {
+            "driver": _driver_values(driver),
+            "daemonsets": {"tolerations": _EVERY_TAINT},
+            "devicePlugin": {
+                "config": {"create": True, "name": "sharing", "default": "whole", "data": _plugin_configs(nodes)}
+            },
+            # With one profile per node, MIG instances are advertised as plain nvidia.com/gpu.
+            "mig": {"strategy": "single"},
+            # A VM cannot reset its GPU, so entering MIG mode can take a reboot.
+            "migManager": {"env": [{"name": "WITH_REBOOT", "value": "true"}]},
+            "psa": {"enabled": True},
+            "nfd": {"enabled": with_nfd},
+            "node-feature-discovery": nfd if with_nfd else None,
+        }
+    )
+
+
+def license_manifest(token: str) -> str:
+    return to_yaml(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+        {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": _LICENSE_SECRET, "namespace": NAMESPACE},
+            "stringData": {"gridd.conf": "FeatureType=1\n", "client_configuration_token.tok": token},
+        },
+    )
+
+
+def _driver_values(driver: Driver) -> Json:
+    if driver.source is DriverSource.IMAGE:
+        return {"enabled": False}
+    licensing = {"secretName": _LICENSE_SECRET, "nlsEnabled": True}
+    return {
+        "enabled": True,
+        "version": driver.version,
+        "repository": driver.repository,
+        "licensingConfig": None if driver.license_token is None else licensing,
+    }
+
+
+def _plugin_configs(nodes: Sequence[NodeGpus]) -> dict[str, str]:
+    slices = {node.plugin_config: node.time_slices for node in nodes if node.plugin_config}
+    configs = {"whole": to_yaml({"version": "v1"})}
+    for name, count in sorted(slices.items()):
+        resources = [{"name": GPU_RESOURCE, "replicas": count}]
+        configs[name] = to_yaml({"version": "v1", "sharing": {"timeSlicing": {"resources": resources}}})
+    return configs
