@@ -1,0 +1,1 @@
+"""What Cluster API clusters share on both clouds."""

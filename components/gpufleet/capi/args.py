@@ -1,0 +1,119 @@
+"""Arguments that clusters and pools take on both clouds."""
+
+from enum import StrEnum
+from typing import Any, NotRequired, TypedDict
+
+from gpufleet.nvidia.args import DriverArgs, SharingArgs
+
+
+class TaintEffect(StrEnum):
+    """What a taint does to Pods that do not tolerate it."""
+
+    NO_SCHEDULE = "NoSchedule"
+    PREFER_NO_SCHEDULE = "PreferNoSchedule"
+    NO_EXECUTE = "NoExecute"
+
+
+class TaintArgs(TypedDict):
+    """A taint on every node of a pool."""
+
+    key: str
+    """The taint's key."""
+    value: NotRequired[str]
+    """Default: empty."""
+    effect: NotRequired[TaintEffect]
+    """Default: `NoSchedule`."""
+
+
+class AutoscalingArgs(TypedDict):
+    """The bounds of an autoscaled pool, as totals over its zones."""
+
+    min: int
+    """The fewest nodes. 0 costs nothing when idle."""
+    max: int
+    """The most nodes."""
+
+
+class RolloutArgs(TypedDict):
+    """How a pool's nodes are replaced. On Google Cloud the limits hold in each zone."""
+
+    max_surge: NotRequired[int]
+    """Extra nodes during a rollout, each of which needs spare GPUs. Default: 1, or 0 on Nutanix GPU pools."""
+    max_unavailable: NotRequired[int]
+    """Nodes that may go before their replacements are ready. Default: 1 if `maxSurge` is 0, or else 0."""
+    drain_timeout_seconds: NotRequired[int]
+    """How long a node may drain before it is deleted anyway; 0 is no limit. Default: 1800, or 120 for spot."""
+
+
+class PatchArgs(TypedDict):
+    """An RFC 7386 merge into rendered objects, for fields that gpufleet does not model."""
+
+    kind: str
+    """The kind of the objects to change, such as `GCPMachineTemplate`."""
+    merge: dict[str, Any]
+    """What to merge in. Maps merge, lists replace, and null removes a key."""
+
+
+class ChartArgs(TypedDict):
+    """An add-on that is installed from a Helm chart."""
+
+    enabled: NotRequired[bool]
+    """Default: true."""
+    repo_url: NotRequired[str]
+    """The chart's repository, for a private mirror. Default: its publisher's."""
+    version: NotRequired[str]
+    """The chart's version. Default: a pinned release."""
+    values: NotRequired[dict[str, Any]]
+    """Chart values, merged over ours. They are stored in clear text. Default: none."""
+
+
+class PoolArgs(TypedDict):
+    """A group of identical nodes."""
+
+    replicas: NotRequired[int]
+    """A fixed number of nodes. Default: 1, unless `autoscaling` is set."""
+    autoscaling: NotRequired[AutoscalingArgs]
+    """Bounds for the autoscaler, in place of `replicas`. Default: a fixed size."""
+    rollout: NotRequired[RolloutArgs]
+    """How nodes are replaced."""
+    labels: NotRequired[dict[str, str]]
+    """Node labels. Default: none."""
+    taints: NotRequired[list[TaintArgs]]
+    """Node taints. Default: none."""
+    gpu_taint: NotRequired[bool]
+    """Adds `nvidia.com/gpu=present:NoSchedule` to a GPU pool. Default: true on Google Cloud, false on Nutanix."""
+    sharing: NotRequired[SharingArgs]
+    """Time slices or MIG. Default: whole GPUs."""
+    hold_upgrade: NotRequired[bool]
+    """Keeps the pool's nodes on their version and image while the rest upgrade. Default: false."""
+    patches: NotRequired[list[PatchArgs]]
+    """Merges into this pool's objects. Default: none."""
+
+
+class ClusterArgs(TypedDict):
+    """A Kubernetes cluster that Cluster API manages."""
+
+    kubernetes_version: str
+    """Such as `v1.34.3`. Node images must hold the same version."""
+    cluster_name: NotRequired[str]
+    """The Cluster object's name. Default: the entry's name."""
+    namespace: NotRequired[str]
+    """An existing namespace of the management cluster. Default: `default`."""
+    pod_cidr: NotRequired[str]
+    """Default: `192.168.0.0/16`."""
+    service_cidr: NotRequired[str]
+    """Default: `10.96.0.0/12` on Google Cloud, `10.128.0.0/12` on Nutanix."""
+    service_domain: NotRequired[str]
+    """Default: `cluster.local`."""
+    driver: NotRequired[DriverArgs]
+    """The NVIDIA driver."""
+    deletion_protection: NotRequired[bool]
+    """Refuses to destroy, remove or rename the cluster. Default: true."""
+    wait: NotRequired[bool]
+    """Waits for the control plane and the pools. Without it there is no kubeconfig output. Default: true."""
+    create_timeout_seconds: NotRequired[int]
+    """How long to wait for the cluster, and for each pool or rollout. Default: 3600."""
+    delete_timeout_seconds: NotRequired[int]
+    """How long to wait for each deletion. Default: 3600."""
+    patches: NotRequired[list[PatchArgs]]
+    """Merges into any of the cluster's objects. Default: none."""

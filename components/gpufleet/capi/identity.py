@@ -1,0 +1,21 @@
+"""Refuses edits that would replace a cluster, or orphan what it runs on."""
+
+from collections.abc import Mapping
+
+from gpufleet.inputs.problems import At
+from gpufleet.inputs.wording import quoted, snake_case
+
+
+def check_identity(before: Mapping[str, str], after: Mapping[str, str], at: At) -> None:
+    # The entry's name may change under a Pulumi alias.
+    for key in sorted((before.keys() & after.keys()) - {"entry"}):
+        if before[key] != after[key]:
+            place = at
+            for field in key.split("."):
+                place = getattr(place, snake_case(field))
+            place.error(
+                "immutable",
+                f"this cannot change from {quoted(before[key])} to {quoted(after[key])} on a live cluster, "
+                "so put it back. To move, add a second cluster under a new name, move the workloads, "
+                "and then remove this one",
+            )

@@ -1,0 +1,7 @@
+"""RBAC rules, short enough to review."""
+
+from gpufleet.inputs.trees import Json
+
+
+def rule(group: str, resources: str, verbs: str) -> Json:
+    return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}
