@@ -1,0 +1,1 @@
+"""Google Cloud: clusters, instance templates and managed instance groups."""

@@ -1,0 +1,84 @@
+"""Arguments that describe a Compute Engine machine, in a pool or in a template."""
+
+from enum import StrEnum
+from typing import NotRequired, TypedDict
+
+import pulumi
+
+
+class Provisioning(StrEnum):
+    """How a VM is bought."""
+
+    STANDARD = "standard"
+    SPOT = "spot"
+    PREEMPTIBLE = "preemptible"
+    FLEX_START = "flex-start"
+    RESERVATION_BOUND = "reservation-bound"
+
+
+class GcpGpuArgs(TypedDict):
+    """The GPUs of one machine."""
+
+    type: NotRequired[str]
+    """Google's name, or a short form such as `l4`, `t4`, `a100` (40 GB), `a100-80gb` or `h100`. Default: the
+    machine type's own GPU."""
+    count: NotRequired[int]
+    """Default: the machine type's own count, or else the smallest that is sold."""
+
+
+class GcpBootDiskArgs(TypedDict):
+    """A machine's boot disk."""
+
+    type: NotRequired[str]
+    """Default: `pd-balanced`, or `hyperdisk-balanced` where the series needs it."""
+    size_gib: NotRequired[int]
+    """Default: 100 with a GPU, and 50 without."""
+
+
+class CapacityArgs(TypedDict):
+    """The shape of a machine type that is newer than the catalog."""
+
+    vcpus: int
+    """Its vCPUs."""
+    memory_gib: float
+    """Its memory."""
+    gpus: NotRequired[int]
+    """Its bundled GPUs. Default: 0."""
+
+
+class ShieldedVmArgs(TypedDict):
+    """Shielded VM options."""
+
+    secure_boot: NotRequired[bool]
+    """Needs a signed GPU driver. Default: false."""
+    vtpm: NotRequired[bool]
+    """Default: true."""
+    integrity_monitoring: NotRequired[bool]
+    """Default: the same as `vtpm`, which it needs."""
+
+
+class GcpMachineArgs(TypedDict):
+    """A Compute Engine machine."""
+
+    machine_type: NotRequired[str]
+    """Default: derived from `gpu`, or else `e2-standard-4`."""
+    gpu: NotRequired[GcpGpuArgs]
+    """Default: the machine type's own GPUs, if it has any."""
+    image: NotRequired[pulumi.Input[str]]
+    """An image or family, as `projects/P/global/images/NAME`. A cluster needs one that holds its Kubernetes
+    version. A template's default is an Ubuntu image that suits the GPU."""
+    zones: NotRequired[list[str]]
+    """Where the machines run. A pool needs them; a template's are only checked. A control plane's default is
+    the whole region."""
+    provisioning: NotRequired[Provisioning]
+    """Pools take `standard` (default), `spot` and `preemptible`; templates take all five."""
+    boot_disk: NotRequired[GcpBootDiskArgs]
+    """The boot disk."""
+    local_ssds: NotRequired[int]
+    """Unformatted local NVMe disks to add, on types that bundle none. Default: 0."""
+    shielded_vm: NotRequired[ShieldedVmArgs]
+    """Default: Google's settings for the image."""
+    allow: NotRequired[list[str]]
+    """Catalog rules whose refusals become warnings, such as `zone`. Default: none."""
+    capacity: NotRequired[CapacityArgs]
+    """Describes a machine type that the catalog lacks, and lets it through. Default: from the catalog."""

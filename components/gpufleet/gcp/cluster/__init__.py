@@ -1,0 +1,1 @@
+"""Kubernetes clusters from plain Cluster API and CAPG objects."""

@@ -1,0 +1,99 @@
+"""Arguments of `GcpCluster`."""
+
+from enum import StrEnum
+from typing import NotRequired, TypedDict
+
+import pulumi
+
+from gpufleet.capi.args import ChartArgs, ClusterArgs, PoolArgs
+from gpufleet.gcp.args import GcpMachineArgs
+from gpufleet.inputs.credentials import CredentialsArgs
+
+
+class Egress(StrEnum):
+    """How nodes reach the API load balancer and image registries."""
+
+    NEW_NAT = "new-nat"
+    EXISTING_NAT = "existing-nat"
+    PUBLIC_IP = "public-ip"
+
+
+class EndpointAccess(StrEnum):
+    """Who can reach the Kubernetes API."""
+
+    PUBLIC = "public"
+    INTERNAL = "internal"
+
+
+class GcpNetworkArgs(TypedDict):
+    """The VPC network of a cluster."""
+
+    name: NotRequired[pulumi.Input[str]]
+    """Default: a new network named after the cluster, which is deleted with it."""
+    subnet: NotRequired[pulumi.Input[str]]
+    """A subnet of an existing network. Default: the automatic one."""
+    egress: NotRequired[Egress]
+    """`existing-nat` or `public-ip` for an existing network; `new-nat` (default) for a new one."""
+
+
+class GcpControlPlaneArgs(GcpMachineArgs):
+    """The control plane. It inherits `machineDefaults`, apart from `gpu`."""
+
+    replicas: NotRequired[int]
+    """An odd number. Default: 1."""
+    endpoint_access: NotRequired[EndpointAccess]
+    """Default: `public`."""
+
+
+class GcpPoolArgs(GcpMachineArgs, PoolArgs):
+    """A pool of nodes, with one MachineDeployment in each zone."""
+
+    zone_sizes: NotRequired[dict[str, int]]
+    """Each zone's share of `replicas`, or of `autoscaling.max`. Default: an even split."""
+
+
+class ImageAddonArgs(TypedDict):
+    """An add-on that gpufleet deploys from a container image."""
+
+    enabled: NotRequired[bool]
+    """Default: true."""
+    image: NotRequired[str]
+    """For a private mirror. Default: a pinned release that matches the Kubernetes version."""
+
+
+class GcpAddonsArgs(TypedDict):
+    """What makes a node usable."""
+
+    cloud_controller: NotRequired[ImageAddonArgs]
+    """Google's cloud controller manager."""
+    cni: NotRequired[ChartArgs]
+    """Calico, from the `tigera-operator` chart."""
+    gpu_operator: NotRequired[ChartArgs]
+    """NVIDIA's GPU Operator, if a pool has GPUs."""
+    autoscaler: NotRequired[ImageAddonArgs]
+    """The cluster autoscaler, in the management cluster, if a pool is autoscaled."""
+
+
+class GcpClusterArgs(ClusterArgs):
+    """A GPU cluster on Google Cloud."""
+
+    project: str
+    """The project's id."""
+    region: str
+    """The region that holds every zone of the cluster."""
+    network: NotRequired[GcpNetworkArgs]
+    """Default: a new network with Cloud NAT."""
+    credentials: NotRequired[CredentialsArgs]
+    """Credentials with a `serviceAccountKey` for CAPG. Default: the controller's own identity."""
+    service_account: NotRequired[pulumi.Input[str]]
+    """The email of the VMs' identity. Default: the project's default service account."""
+    machine_defaults: NotRequired[GcpMachineArgs]
+    """Machine keys for the control plane and every pool, each of which may override them."""
+    control_plane: NotRequired[GcpControlPlaneArgs]
+    """The control plane."""
+    pools: NotRequired[dict[str, GcpPoolArgs]]
+    """Pools by name. Default: none."""
+    addons: NotRequired[GcpAddonsArgs]
+    """Mirrors, versions and off switches for the add-ons."""
+    live_checks: NotRequired[bool]
+    """Asks Google about machine types, images and quota at preview. Default: false."""

@@ -1,0 +1,143 @@
+"""A checked Compute Engine machine, as pools and templates share it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpufleet.gcp.args import GcpMachineArgs, Provisioning, ShieldedVmArgs
+from gpufleet.gcp.hardware import Hardware, resolve_hardware
+from gpufleet.gcp.places import check_sold_in
+from gpufleet.gcp.waivers import Waivers, resolve_waivers
+from gpufleet.inputs.problems import At
+from gpufleet.inputs.wording import listing, quoted, suggestion
+
+DISK_TYPES = (
+    "pd-standard",
+    "pd-balanced",
+    "pd-ssd",
+    "pd-extreme",
+    "hyperdisk-balanced",
+    "hyperdisk-balanced-high-availability",
+    "hyperdisk-extreme",
+    "hyperdisk-ml",
+    "hyperdisk-throughput",
+)
+LARGEST_DISK_GIB = 65_536
+_SMALLEST_DRIVER_DISK_GIB = 40
+
+
+@dataclass(frozen=True)
+class ShieldedVm:
+    secure_boot: bool
+    vtpm: bool
+    integrity_monitoring: bool
+
+
+@dataclass(frozen=True)
+class Machine:
+    hardware: Hardware
+    provisioning: Provisioning
+    disk_type: str
+    disk_gib: int
+    local_ssds: int
+    shielded: ShieldedVm | None
+    """None when every option is Google's default."""
+    waivers: Waivers
+
+    @property
+    def interruptible(self) -> bool:
+        return self.provisioning in (Provisioning.SPOT, Provisioning.PREEMPTIBLE)
+
+    @property
+    def secure_boot(self) -> bool:
+        return bool(self.shielded and self.shielded.secure_boot)
+
+    @property
+    def terminates_on_maintenance(self) -> bool:
+        """Only an on-demand VM with no GPU can live-migrate. A type that we cannot describe may have one."""
+        hardware = self.hardware
+        migratable = hardware.shape and not hardware.gpu_count and not hardware.machine_type.endswith("-metal")
+        return not (migratable and self.provisioning is Provisioning.STANDARD)
+
+    def check_zones(self, zones: Mapping[str, At]) -> None:
+        model = self.hardware.model
+        for zone, at in zones.items():
+            check_sold_in(self.hardware, zone, self.waivers, at)
+            allowed = not model or (zone in (model.local_ssd_only_in or [zone]) and zone not in model.local_ssd_not_in)
+            if self.local_ssds and not allowed:
+                message = f"{self.hardware.accelerator} takes no local SSD in {zone}; use another zone"
+                self.waivers.refuse(at, "local-ssd", message)
+
+
+def resolve_machine(args: GcpMachineArgs, at: At, *, reserved: bool = False) -> Machine:
+    waivers = resolve_waivers(args, at)
+    hardware = resolve_hardware(args, waivers, at)
+    provisioning = args.get("provisioning", Provisioning.STANDARD)
+    # A standard VM that consumes a reservation is not bought on demand.
+    if not (reserved and provisioning is Provisioning.STANDARD):
+        _check_provisioning(hardware, provisioning, waivers, at.provisioning)
+    disk = args.get("boot_disk", {})
+    disk_gib = disk.get("size_gib", 100 if hardware.gpu_count else 50)
+    at.boot_disk.size_gib.within(disk_gib, 10, LARGEST_DISK_GIB, "disk-size")
+    if hardware.gpu_count and disk_gib < _SMALLEST_DRIVER_DISK_GIB:
+        at.boot_disk.size_gib.warn(
+            "disk-size", f"the driver and CUDA may not fit in {disk_gib} GiB; use {_SMALLEST_DRIVER_DISK_GIB} or more"
+        )
+    return Machine(
+        hardware=hardware,
+        provisioning=provisioning,
+        disk_type=_boot_disk_type(hardware, disk.get("type"), waivers, at.boot_disk.type),
+        disk_gib=disk_gib,
+        local_ssds=_local_ssds(hardware, args.get("local_ssds", 0), waivers, at.local_ssds),
+        shielded=_shielded(args.get("shielded_vm", {}), at.shielded_vm),
+        waivers=waivers,
+    )
+
+
+def known_disk_type(text: str, waivers: Waivers, at: At) -> str:
+    name = text.strip().lower()
+    if name not in DISK_TYPES:
+        waivers.refuse(at, "disk-type", f"{quoted(text)} is not a disk type; {suggestion(name, DISK_TYPES)}")
+    return name
+
+
+def _boot_disk_type(hardware: Hardware, text: str | None, waivers: Waivers, at: At) -> str:
+    accepted = hardware.series.boot_disks
+    name = known_disk_type(text, waivers, at) if text else accepted[0]
+    if name in DISK_TYPES and name not in accepted:
+        if hardware.series.exact:
+            waivers.refuse(at, "disk-type", f"{hardware.machine_type} cannot boot from {name}; use {listing(accepted)}")
+        else:
+            at.warn("disk-type", f"{hardware.machine_type} may not boot from {name}; it takes {listing(accepted)}")
+    return name
+
+
+def _check_provisioning(hardware: Hardware, model: Provisioning, waivers: Waivers, at: At) -> None:
+    series = hardware.series
+    if model in series.provisioning and (hardware.gpu_count or model is not Provisioning.FLEX_START):
+        return
+    sold = [name for name in series.provisioning if name != model]
+    request = f"{hardware.machine_type} as {model}"
+    if model in series.doubtful:
+        at.warn("provisioning", f"{request} may never start: {series.doubtful[model]}; prefer {listing(sold)}")
+    elif series.exact and (hardware.gpu_count or model is not Provisioning.FLEX_START):
+        waivers.refuse(at, "provisioning", f"Google does not sell {request}; use {listing(sold)}")
+    else:
+        at.warn("provisioning", f"the catalog does not say whether Google sells {request}; it sells {listing(sold)}")
+
+
+def _local_ssds(hardware: Hardware, count: int, waivers: Waivers, at: At) -> int:
+    counts = hardware.series.local_ssds
+    if count and hardware.shape and hardware.shape.local_ssd_gib:
+        bundled = hardware.shape.local_ssd_gib
+        waivers.refuse(at, "local-ssd", f"{hardware.machine_type} comes with {bundled} GiB of local SSD; remove this")
+    elif count and counts and count not in counts:
+        waivers.refuse(at, "local-ssd", f"{hardware.machine_type} cannot take {count}; use {listing(counts)}")
+    return at.within(count, 0, 32, "local-ssd")
+
+
+def _shielded(args: ShieldedVmArgs, at: At) -> ShieldedVm | None:
+    vtpm = args.get("vtpm", True)
+    shielded = ShieldedVm(args.get("secure_boot", False), vtpm, args.get("integrity_monitoring", vtpm))
+    if shielded.integrity_monitoring and not vtpm:
+        at.integrity_monitoring.error("shielded-vm", "integrity monitoring needs the vTPM; turn `vtpm` on, or this off")
+    return None if shielded == ShieldedVm(False, True, True) else shielded
