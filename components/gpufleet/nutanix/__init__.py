@@ -1,0 +1,1 @@
+"""Nutanix: clusters, images and VMs."""

@@ -1,0 +1,1 @@
+"""Kubernetes clusters from CAREN's ClusterClass."""

@@ -1,0 +1,68 @@
+"""Arguments of `NutanixCluster`."""
+
+from typing import NotRequired, TypedDict
+
+from gpufleet.capi.args import ChartArgs, ClusterArgs, PoolArgs
+from gpufleet.inputs.credentials import CredentialsArgs
+from gpufleet.nutanix.args import NutanixMachineArgs, PrismArgs
+
+
+class ControlPlaneEndpointArgs(TypedDict):
+    """The Kubernetes API's address, which kube-vip holds."""
+
+    host: str
+    """A free IPv4 address in the nodes' subnet, outside its DHCP range, or a DNS name for one."""
+    port: NotRequired[int]
+    """Default: 6443."""
+
+
+class RegistryArgs(TypedDict):
+    """A container registry that nodes log in to."""
+
+    url: str
+    """Such as `https://docker.io`."""
+    credentials: NotRequired[CredentialsArgs]
+    """Credentials with a `username` and a `password`. Default: none."""
+
+
+class NutanixControlPlaneArgs(NutanixMachineArgs):
+    """The control plane. It inherits `machineDefaults`, apart from `gpu`."""
+
+    replicas: NotRequired[int]
+    """An odd number. Default: 1."""
+
+
+class NutanixPoolArgs(NutanixMachineArgs, PoolArgs):
+    """A pool of nodes."""
+
+
+class NutanixAddonsArgs(TypedDict):
+    """The add-ons that gpufleet installs beside CAREN's."""
+
+    gpu_operator: NotRequired[ChartArgs]
+    """NVIDIA's GPU Operator, if a pool has GPUs."""
+
+
+class NutanixClusterArgs(ClusterArgs):
+    """A GPU cluster on Nutanix."""
+
+    prism: PrismArgs
+    """The Prism Central that runs the machines."""
+    control_plane_endpoint: ControlPlaneEndpointArgs
+    """The Kubernetes API's address."""
+    cluster_class: NotRequired[str]
+    """CAREN's ClusterClass, in the cluster's namespace. Default: `nutanix-quick-start`."""
+    storage_container: NotRequired[str]
+    """Turns on the CSI add-on, with the default storage class `nutanix-volume` here. Default: no CSI."""
+    registries: NotRequired[list[RegistryArgs]]
+    """Default: none."""
+    machine_defaults: NotRequired[NutanixMachineArgs]
+    """Machine keys for the control plane and every pool, each of which may override them."""
+    control_plane: NotRequired[NutanixControlPlaneArgs]
+    """The control plane."""
+    pools: NotRequired[dict[str, NutanixPoolArgs]]
+    """Pools by name. Default: none."""
+    addons: NotRequired[NutanixAddonsArgs]
+    """Mirrors, versions and off switches for the add-ons."""
+    live_checks: NotRequired[bool]
+    """Asks Prism about names and free GPUs at preview. Default: true."""

@@ -1,0 +1,79 @@
+"""The values of CAREN's two variables. Any change here rolls users' nodes."""
+
+import base64
+from collections.abc import Mapping
+
+from gpufleet.capi.objects import SecretName
+from gpufleet.inputs.trees import Json, Text, pruned, when_known
+from gpufleet.nutanix.cluster.nodes import NutanixPool
+from gpufleet.nutanix.cluster.plan import ClusterPlan
+from gpufleet.nutanix.machine import Machine, is_uuid
+
+PRISM_SECRET, CSI_SECRET = "pc-creds", "pc-creds-for-csi"
+_HELM = {"strategy": "HelmAddon"}
+
+
+def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str]) -> Json:
+    def credentials(role: str) -> Json:
+        return {"credentials": {"secretRef": {"name": SecretName(secret_names[role])}}} if role in secret_names else {}
+
+    prism = plan.prism
+    addons: Json = {
+        "ccm": _HELM | credentials(PRISM_SECRET),
+        "clusterAutoscaler": _HELM,
+        "cni": {"provider": "Cilium", **_HELM},
+        "nfd": _HELM,
+    }
+    if plan.storage_container:
+        storage_class = {"parameters": {"storageContainer": plan.storage_container}}
+        addons["csi"] = {
+            "defaultStorage": {"provider": "nutanix", "storageClassConfig": "volume"},
+            "providers": {
+                "nutanix": {"storageClassConfigs": {"volume": storage_class}, **_HELM, **credentials(CSI_SECRET)}
+            },
+            "snapshotController": _HELM,
+        }
+    config = {
+        "nutanix": {
+            "controlPlaneEndpoint": {"host": plan.host, "port": plan.port, "virtualIP": {"provider": "KubeVIP"}},
+            "prismCentralEndpoint": {
+                "url": prism.url,
+                "insecure": prism.insecure,
+                "additionalTrustBundle": prism.ca_bundle and base64.b64encode(prism.ca_bundle.encode()).decode(),
+                **credentials(PRISM_SECRET),
+            },
+        },
+        "controlPlane": _machine_details(plan.control_plane),
+        "addons": addons,
+        "imageRegistries": [{"url": registry.url, **credentials(registry.role)} for registry in plan.registries],
+    }
+    return pruned(config)
+
+
+def worker_config(pool: NutanixPool) -> Json:
+    return pruned({**_machine_details(pool.machine), "taints": [taint.manifest for taint in pool.pool.taints]})
+
+
+def _machine_details(machine: Machine) -> Json:
+    details = {
+        "cluster": _identifier(machine.prism_element),
+        "subnets": [_identifier(subnet) for subnet in machine.subnets],
+        "image": {"type": "uuid", "uuid": machine.image} if machine.own_image else _identifier(machine.image),
+        "bootType": machine.boot_type.value,
+        "vcpuSockets": machine.vcpu_sockets,
+        "vcpusPerSocket": machine.vcpus_per_socket,
+        "memorySize": f"{machine.memory_gib}Gi",
+        "systemDiskSize": f"{machine.disk_gib}Gi",
+    }
+    if gpu := machine.gpu:
+        one = {"type": "name", "name": gpu.name} if gpu.name else {"type": "deviceID", "deviceID": gpu.device_id}
+        details["gpus"] = [one] * gpu.count
+    return {"nutanix": {"machineDetails": details}}
+
+
+def _identifier(name_or_uuid: Text) -> object:
+    def typed(known: str) -> Json:
+        kind = "uuid" if is_uuid(known) else "name"
+        return {"type": kind, kind: known}
+
+    return when_known(name_or_uuid, typed)

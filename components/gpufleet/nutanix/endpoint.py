@@ -1,0 +1,67 @@
+"""Where a Prism Central is, and how to log in to it."""
+
+import re
+import ssl
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+import pulumi
+
+from gpufleet.inputs.credentials import require
+from gpufleet.inputs.names import is_dns_name
+from gpufleet.inputs.problems import At
+from gpufleet.inputs.trees import Json
+from gpufleet.nutanix.args import PrismArgs
+
+_DEFAULT_PORT = 9440
+
+
+@dataclass(frozen=True)
+class PrismEndpoint:
+    host: str
+    port: int
+    username: pulumi.Input[str] = field(repr=False)
+    password: pulumi.Input[str] = field(repr=False)
+    ca_bundle: str | None = None
+    insecure: bool = False
+
+    @property
+    def url(self) -> str:
+        return f"https://{self.host}:{self.port}"
+
+    @property
+    def fields(self) -> Json:
+        """For passing through Pulumi. `PrismEndpoint(**fields)` brings it back."""
+        return dict(vars(self))
+
+
+def resolve_endpoint(args: PrismArgs, at: At) -> PrismEndpoint:
+    host, port = _address(args["url"], at.url)
+    credentials = require(args["credentials"], at.credentials, "username", "password")
+    if bundle := args.get("ca_bundle"):
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=bundle)
+        except (ssl.SSLError, TypeError, ValueError):
+            at.ca_bundle.error("tls", "this holds no certificate; give the PEM text itself, not a file's name")
+        if args.get("insecure"):
+            at.insecure.error("tls", "this would ignore `caBundle`; remove one of the two")
+    return PrismEndpoint(
+        host, port, credentials["username"], credentials["password"], bundle, args.get("insecure", False)
+    )
+
+
+def _address(url: str, at: At) -> tuple[str, int]:
+    """Takes a bare host, or a whole address copied from a browser. The URL may hold a password: never quote it."""
+    url = url.strip()
+    try:
+        parts = urlsplit(url if "://" in url else f"https://{url}")
+        host, port = parts.hostname or "", parts.port or _DEFAULT_PORT
+    except ValueError:
+        at.reject("url", "this is not a URL; write it like https://prism.example.com:9440")
+        return "", _DEFAULT_PORT
+    if "@" in url:
+        at.reject("url", "a URL must not hold a login; move it to `credentials`")
+        return "", _DEFAULT_PORT
+    if parts.scheme != "https" or not is_dns_name(host) or re.search(r"\s", url):
+        at.reject("url", "expected https and a DNS name or IPv4 address, like https://prism.example.com:9440")
+    return host, port

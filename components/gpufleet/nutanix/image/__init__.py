@@ -1,0 +1,1 @@
+"""Node images, imported or built."""

@@ -1,0 +1,18 @@
+#!/bin/bash
+# Removes what makes this VM itself, so that each VM made from the image boots as a new one.
+# Arguments: the build's login, and whether to `delete` or `lock` it.
+set -euo pipefail
+login=$1 fate=$2
+
+cloud-init clean --logs
+rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id /root/.bash_history
+: >/etc/machine-id
+
+if [ "$fate" = delete ]; then
+  # It is still logged in, which userdel reports even though it succeeds.
+  userdel --force --remove "$login" 2>/dev/null || ! id "$login" >/dev/null 2>&1
+  sed -i "/^$login /d" /etc/sudoers.d/90-cloud-init-users
+else
+  usermod --lock "$login"
+fi
+sync

@@ -1,0 +1,1 @@
+"""Talking to Prism Central, through Nutanix's own clients."""

@@ -1,0 +1,1 @@
+"""Single VMs with GPUs."""

@@ -1,0 +1,18 @@
+"""Arguments of `NutanixVm`."""
+
+from typing import NotRequired
+
+import pulumi
+
+from gpufleet.nutanix.args import NutanixMachineArgs, PrismArgs
+
+
+class NutanixVmArgs(NutanixMachineArgs):
+    """One VM with GPUs."""
+
+    prism: PrismArgs
+    """The Prism Central that runs it."""
+    user_data: NotRequired[pulumi.Input[str]]
+    """cloud-init user data, kept as a secret. A change replaces the VM. Default: none."""
+    live_checks: NotRequired[bool]
+    """Asks Prism about free GPUs at preview. Names are looked up either way. Default: true."""
