@@ -1,0 +1,3 @@
+from gpufleet import stack
+
+stack.declare()

@@ -1,0 +1,46 @@
+from typing import Annotated
+
+import typer
+
+from gpufleet.cli.loading import FileArgument, StackOption, load
+from gpufleet.cli.output import JsonFlag, print_json, say
+from gpufleet.inputs.problems import Problem, Severity
+from gpufleet.inputs.stack_file import Location, StackFileError
+from gpufleet.inputs.trees import Json
+from gpufleet.inputs.wording import counted
+
+
+def check(
+    file: FileArgument = None,
+    stack: StackOption = None,
+    live: Annotated[bool, typer.Option("--live", help="Also ask the clouds about names, GPUs and quota.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """List every problem. Exits with 1 for errors, and 2 for a file that cannot be read."""
+    try:
+        loaded = load(file, stack, secrets=live)
+    except StackFileError as error:
+        if as_json:
+            location = error.location if isinstance(error.location, Location) else Location(error.location, 1, 1)
+            print_json({"problems": [_as_json(location, Problem(Severity.ERROR, "unreadable", (), error.message))]})
+        raise
+    report = loaded.source.report
+    if live and not report.failed:
+        loaded.fleet.check_live(force=True)
+    if as_json:
+        print_json({"problems": [_as_json(*located) for located in loaded.problems]})
+    else:
+        loaded.print_problems()
+        counts = (counted(sum(problem.severity is kind for problem in report.problems), kind) for kind in Severity)
+        say(f"{loaded.source.name}: {', '.join(counts) if report.problems else 'no problems'}")
+    raise typer.Exit(1 if report.failed else 0)
+
+
+def _as_json(location: Location, problem: Problem) -> Json:
+    return {
+        "severity": problem.severity,
+        "rule": problem.rule,
+        "path": problem.dotted_path,
+        "message": problem.message,
+        **vars(location),
+    }

@@ -1,0 +1,57 @@
+from gpufleet.cli.loading import FileArgument, StackOption, load
+from gpufleet.cli.output import JsonFlag, dollars, print_json, print_table, say, span
+from gpufleet.cost import HOURS_PER_MONTH, LEFT_OUT, Estimate, Line, monthly
+from gpufleet.inputs.trees import Json
+from gpufleet.inputs.wording import listing
+
+
+def cost(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag = False) -> None:
+    """Show GPUs and list prices at minimum and maximum size."""
+    estimate = load(file, stack).valid().cost
+    if as_json:
+        print_json({"lines": [_as_json(line) for line in estimate.lines], "totals": estimate.totals})
+        return
+    headers = ["name", "machine", "GPU", ">machines", ">GPUs", ">each, hourly", ">hourly", ">monthly"]
+    print_table(headers, [*map(_row, estimate.lines), _total_row(estimate)])
+    say()
+    if estimate.unpriced:
+        say(f"The total leaves out {listing(estimate.unpriced, 'and')}: the catalog has no price.")
+    dates = f" as of {listing(estimate.price_dates, 'and')}" if estimate.price_dates else ""
+    say(f"List prices in USD{dates}, at {HOURS_PER_MONTH} hours a month. Spot prices move fast.")
+    say(f"Not included: {LEFT_OUT}.")
+
+
+def _row(line: Line) -> list[object]:
+    bounds = line.size.min, line.size.max
+    prices = [
+        dollars(line.hourly(1)),
+        span(*(dollars(line.hourly(count)) for count in bounds)),
+        span(*(dollars(monthly(line.hourly(count)), 0) for count in bounds)),
+    ]
+    if not line.size.max:
+        prices[1:] = "", ""
+    gpus = span(*map(line.gpus, bounds)) if line.cards else ""
+    return [line.name, line.machine, line.cards or "", span(*bounds), gpus, *(prices if line.billed else ["-"] * 3)]
+
+
+def _total_row(estimate: Estimate) -> list[object]:
+    totals = estimate.totals
+    hourly = span(*(dollars(amount) for amount in totals["hourly"].values()))
+    per_month = span(*(dollars(amount, 0) for amount in totals["monthly"].values()))
+    label = "total, at least" if estimate.unpriced else "total"
+    return [label, "", "", "", span(*totals["gpus"].values()), "", hourly, per_month]
+
+
+def _as_json(line: Line) -> Json:
+    counts = {"min": line.size.min, "max": line.size.max}
+    return {
+        "name": line.name,
+        "machine": line.machine,
+        "gpu": line.cards.name if line.cards else None,
+        "machines": counts,
+        "gpus": {bound: line.gpus(count) for bound, count in counts.items()},
+        "hourlyEach": line.hourly(1),
+        "hourly": {bound: line.hourly(count) for bound, count in counts.items()},
+        "monthly": {bound: monthly(line.hourly(count)) for bound, count in counts.items()},
+        "priceAsOf": line.price.as_of if line.price else None,
+    }

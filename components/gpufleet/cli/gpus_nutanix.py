@@ -1,0 +1,103 @@
+import dataclasses
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpufleet.cli.loading import FileArgument, Loaded, StackOption, load
+from gpufleet.cli.output import JsonFlag, print_json, print_table, say
+from gpufleet.inputs.trees import Json
+from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
+from gpufleet.nutanix.prism.client import Prism
+from gpufleet.nutanix.prism.inventory import ANY_HOST, GpuModel
+from gpufleet.nutanix.prism.lookup import Lookup
+
+CaBundleOption = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="PEM certificates to trust, in place of the stack's caBundle."),
+]
+
+
+def nutanix(
+    file: FileArgument = None, stack: StackOption = None, ca_bundle: CaBundleOption = None, as_json: JsonFlag = False
+) -> None:
+    """Show the cards of each Prism Central in the stack, free and used, host by host.
+
+    The password comes from `pulumi config`, or else from NUTANIX_PASSWORD.
+    """
+    found: list[tuple[str, str, list[GpuModel]]] = []
+    for endpoint in _endpoints(load(file, stack, secrets=True)):
+        if ca_bundle:
+            endpoint = dataclasses.replace(endpoint, ca_bundle=ca_bundle.read_text("ascii", "ignore"), insecure=False)
+        with Prism(endpoint) as prism:
+            lookup = Lookup(prism)
+            found += [(endpoint.url, element.name, lookup.gpu_models(element.ext_id)) for element in prism.elements]
+    if as_json:
+        print_json({"gpus": [_as_json(url, element, model) for url, element, models in found for model in models]})
+        return
+    for url, element, models in found:
+        say(f"{element} ({url})" + ("" if models else ": no GPUs"), color="cyan")
+        if models:
+            print_table(["name", ">device id", "mode", "host", ">free", ">used", "held by"], _rows(models))
+            say()
+            say("To use one, put these lines in a pool:")
+            say(f"  prismElement: {json.dumps(element)}")
+        for model in models:
+            say(f"  gpu: {{name: {json.dumps(model.name)}, count: 1{', mode: vgpu' if model.virtual else ''}}}")
+        say()
+
+
+def _endpoints(loaded: Loaded) -> list[PrismEndpoint]:
+    """People come here to fill in the rest of an entry, so only its `prism` has to be right."""
+    entries = [entry for entry in loaded.fleet.entries if "prism" in entry.args]
+    endpoints = [resolve_endpoint(entry.args["prism"], entry.at.prism) for entry in entries]
+    errors = [problem for problem in loaded.source.report.problems if problem.severity == "error"]
+    if any(problem.path[2:3] == ("prism",) or problem.path[0] == "credentials" for problem in errors) or not entries:
+        loaded.valid()
+        raise typer.BadParameter("no entry of this stack has a `prism`; add one with its url and credentials")
+    return list({endpoint.url: endpoint for endpoint in endpoints}.values())
+
+
+def _rows(models: list[GpuModel]) -> list[list[object]]:
+    return [
+        [
+            model.name,
+            model.device_id,
+            _mode(model),
+            cards.host,
+            cards.free if model.counted_by_host or cards.host == ANY_HOST else "",
+            "" if cards.host == ANY_HOST else len(cards.holders),
+            ", ".join(vm if count == 1 else f"{vm} ({count})" for vm, count in Counter(cards.holders).items()),
+        ]
+        for model in models
+        for cards in model.hosts
+    ]
+
+
+def _as_json(url: str, element: str, model: GpuModel) -> Json:
+    return {
+        "prism": url,
+        "prismElement": element,
+        "name": model.name,
+        "deviceId": model.device_id,
+        "mode": _mode(model),
+        "vendor": model.vendor,
+        "free": sum(cards.free for cards in model.hosts),
+        "used": sum(len(cards.holders) for cards in model.hosts),
+        "hosts": [
+            {
+                "name": cards.host,
+                "free": cards.free if model.counted_by_host else None,
+                "used": len(cards.holders),
+                "heldBy": cards.holders,
+            }
+            for cards in model.hosts
+            if cards.host != ANY_HOST
+        ],
+    }
+
+
+def _mode(model: GpuModel) -> str:
+    return "vgpu" if model.virtual else "passthrough"

@@ -1,0 +1,72 @@
+"""From a command's FILE or --stack to a checked fleet."""
+
+import contextlib
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpufleet.cli.output import say
+from gpufleet.cli.secrets import with_secrets
+from gpufleet.fleet import Fleet, check_fleet
+from gpufleet.inputs.problems import Problem, Severity
+from gpufleet.inputs.stack_file import Location, StackFile, read_config_json, read_stack_file
+from gpufleet.inputs.yaml_reader import MAX_BYTES
+
+
+def _stack_names() -> list[str]:
+    return sorted(path.name.removeprefix("Pulumi.").removesuffix(".yaml") for path in Path().glob("Pulumi.*.yaml"))
+
+
+FileArgument = Annotated[
+    Path | None, typer.Argument(metavar="FILE", help="A stack file, or - for `pulumi config --json`.", allow_dash=True)
+]
+StackOption = Annotated[
+    str | None,
+    typer.Option("--stack", "-s", help="Read Pulumi.NAME.yaml.", metavar="NAME", autocompletion=_stack_names),
+]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    source: StackFile
+    fleet: Fleet
+
+    @property
+    def problems(self) -> list[tuple[Location, Problem]]:
+        located = [(self.source.locate(problem), problem) for problem in self.source.report.problems]
+        return sorted(located, key=lambda pair: (pair[0].file, pair[0].line, pair[0].column))
+
+    def print_problems(self, *, err: bool = False) -> None:
+        for location, problem in self.problems:
+            say(f"{location}: {problem}", color="red" if problem.severity is Severity.ERROR else "yellow", err=err)
+
+    def valid(self) -> Fleet:
+        """For commands that need a stack with no errors. Problems go to stderr, clear of their output."""
+        self.print_problems(err=True)
+        if self.source.report.failed:
+            raise typer.Exit(1)
+        return self.fleet
+
+
+def load(file: Path | None, stack: str | None, *, secrets: bool = False) -> Loaded:
+    if (file is None) == (stack is None):
+        raise typer.BadParameter("give either a stack file or --stack NAME")
+    if str(file) == "-":
+        path, source = None, read_config_json(sys.stdin.buffer.read(MAX_BYTES + 1), "<stdin>")
+    else:
+        path = file or _file_of(str(stack))
+        source = read_stack_file(path)
+    if secrets:
+        source.config = with_secrets(source.config, path)
+    # Pulumi runs the program in the project's folder, so that is where a build's files are found.
+    with contextlib.chdir(path.parent if path else Path()):
+        return Loaded(source, check_fleet(source.config, source.report))
+
+
+def _file_of(stack: str) -> Path:
+    name = stack.rpartition("/")[2]
+    short = Path(f"Pulumi.{name}.yml")
+    return short if short.is_file() else Path(f"Pulumi.{name}.yaml")

@@ -1,0 +1,22 @@
+from gpufleet.capi.objects import KubeObject
+from gpufleet.cli.loading import FileArgument, StackOption, load
+from gpufleet.cli.output import JsonFlag, print_json
+from gpufleet.inputs.credentials import REDACTED
+from gpufleet.inputs.trees import Json
+from gpufleet.inputs.yaml_writer import to_yaml
+
+
+def render(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag = False) -> None:
+    """Print the Kubernetes objects that `pulumi up` would apply, with secret values redacted."""
+    fleet = load(file, stack).valid()
+    bodies = [_redacted(item) for cluster in fleet.clusters for item in (cluster.identity, *cluster.objects)]
+    if as_json:
+        print_json({"apiVersion": "v1", "kind": "List", "items": bodies})
+    else:
+        print(to_yaml(*bodies), end="")
+
+
+def _redacted(item: KubeObject) -> Json:
+    if item.kind != "Secret":
+        return item.body
+    return {**item.body, "stringData": dict.fromkeys(item.body["stringData"], REDACTED)}

@@ -1,0 +1,3 @@
+from gpufleet.host import serve
+
+serve()
