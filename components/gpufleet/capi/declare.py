@@ -6,7 +6,7 @@ from typing import Any
 import pulumi
 
 from gpufleet.capi.identity import check_identity
-from gpufleet.capi.objects import PAYLOAD_KEYS, KubeObject, Manifests, SecretName
+from gpufleet.capi.objects import FIELD_MANAGER, PAYLOAD_KEYS, KubeObject, Manifests, SecretName
 from gpufleet.capi.resources import Applied
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.trees import Json, map_leaves
@@ -104,11 +104,15 @@ class DeclaredCluster:
         shell = dict(item.body)
         key = PAYLOAD_KEYS[item.kind]
         payload = pulumi.Output.secret(shell.pop(key)) if item.kind == "Secret" else shell.pop(key)
+        # The patch keeps our field manager. Under the same one, each would remove the other's fields.
+        annotations = dict(shell["metadata"]["annotations"])
+        manager = {FIELD_MANAGER: annotations.pop(FIELD_MANAGER)}
+        shell["metadata"] = {**shell["metadata"], "annotations": annotations}
         holder = Applied(item.logical_name, shell, options)
         metadata = {
             "name": item.name,
             "namespace": self._settings.namespace,
-            "annotations": {"pulumi.com/patchFieldManager": "gpufleet-data"},
+            "annotations": manager,
         }
         patch = {"apiVersion": "v1", "kind": item.kind, "metadata": metadata, key: payload}
         patch_options = pulumi.ResourceOptions(parent=self._component, depends_on=[holder], retain_on_delete=True)

@@ -13,6 +13,7 @@ Plan = TypeVar("Plan")
 
 CORE = "cluster.x-k8s.io/v1beta2"
 CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"
+FIELD_MANAGER = "pulumi.com/patchFieldManager"
 PAYLOAD_KEYS = {"Secret": "stringData", "ConfigMap": "data"}
 
 
@@ -87,7 +88,7 @@ class Renderer:
                 # In the foreground, the garbage collector would delete the network from under the VMs.
                 "pulumi.com/deletionPropagationPolicy": "background",
                 # A run that was killed must not leave a second owner of our fields behind.
-                "pulumi.com/patchFieldManager": "gpufleet",
+                FIELD_MANAGER: "gpufleet",
                 **waiting,
                 **(annotations or {}),
             },

@@ -1,27 +1,25 @@
 """What `pulumi up` waits for, in the form of the `pulumi.com/waitFor` annotation."""
 
 
-def _holds(*tests: str) -> str:
-    """An RFC 9535 filter that selects something only while every test is true."""
-    return f"jsonpath={{[?{' && '.join(tests)}]}}"
+def _holds(test: str) -> str:
+    """An RFC 9535 filter that selects something only while the test is true."""
+    return f"jsonpath={{[?{test}]}}"
 
 
 CLUSTER_INITIALIZED = ("condition=ControlPlaneInitialized",)
 
 # True of a new control plane, which idles until its Cluster exists and so cannot be awaited.
 # False during an upgrade, which holds the pools back until the control plane is done.
-NOT_UPGRADING = (_holds("(!$.status.version || $.status.version == $.spec.version)"),)
+NOT_UPGRADING = (_holds("!$.status.version || $.status.version == $.spec.version"),)
 
 POOL_ROLLED_OUT = (
     # Available alone stays true throughout a rollout.
     "condition=Available",
-    _holds(
-        "$.status.replicas == $.spec.replicas",
-        "$.status.availableReplicas == $.spec.replicas",
-        "$.status.upToDateReplicas == $.spec.replicas",
-        # For a moment after an edit, upToDateReplicas still counts the old machines. This count never does.
-        "(!$.status.deprecated || $.status.deprecated.v1beta1.updatedReplicas == $.spec.replicas)",
-    ),
+    _holds("$.status.replicas == $.spec.replicas"),
+    _holds("$.status.availableReplicas == $.spec.replicas"),
+    _holds("$.status.upToDateReplicas == $.spec.replicas"),
+    # For a moment after an edit, upToDateReplicas still counts the old machines. This count never does.
+    _holds("!$.status.deprecated || $.status.deprecated.v1beta1.updatedReplicas == $.spec.replicas"),
 )
 
 

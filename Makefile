@@ -1,0 +1,50 @@
+BIN := .venv/bin
+READY := .venv/ready
+CONDA := $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name))))
+NO_CONDA := echo "error: this needs micromamba or conda on PATH; see https://mamba.readthedocs.io" >&2; exit 1
+
+.PHONY: help demo demo-down sandbox-stop test e2e bench generate conda
+
+help:
+	@echo "make demo | demo-down | test | e2e | bench | generate | sandbox-stop"
+
+demo: conda $(READY)
+	@$(BIN)/python -m sandbox demo
+
+demo-down: $(READY)
+	@$(BIN)/python -m sandbox demo-down
+
+sandbox-stop: $(READY)
+	@$(BIN)/python -m sandbox stop
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy provider/__main__.py
+	$(BIN)/pytest -q -n 2
+
+e2e: conda $(READY)
+	$(BIN)/python -m sandbox install
+	$(BIN)/pytest -v -n 3 --dist loadfile tests/e2e
+
+bench: conda $(READY)
+	$(BIN)/python -m benchmarks
+
+generate: $(READY)
+	$(BIN)/python -m scripts.generate
+
+conda:
+	@test -n "$(CONDA)" || { $(NO_CONDA); }
+
+# The machine's own Python if it is new enough, and otherwise one from conda-forge.
+$(READY): pyproject.toml
+	@if test -x $(BIN)/python; then :; \
+	elif python3 -c 'import ensurepip, tomllib' 2>/dev/null; then python3 -m venv .venv; \
+	elif test -n "$(CONDA)"; then \
+		$(CONDA) create -q -y -p "$(CURDIR)/.venv/conda" --override-channels -c conda-forge python=3.12 && \
+		.venv/conda/bin/python -m venv .venv; \
+	else $(NO_CONDA); fi
+	@echo "installing Python packages ..." >&2
+	@$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[dev]'
+	@touch $@

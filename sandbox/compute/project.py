@@ -1,0 +1,149 @@
+"""One simulated project: its resources as JSON documents by path, and the rules for adding and removing them."""
+
+import itertools
+import json
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from sandbox.compute import hardware
+from sandbox.processes import LOOPBACK
+
+Document = dict[str, Any]
+LINK_BASE = "https://www.googleapis.com/compute/v1/"
+_QUOTA_NAMES = {"nvidia-l4": "L4", "nvidia-tesla-t4": "T4", "nvidia-tesla-v100": "V100", "nvidia-tesla-a100": "A100"}
+_PUBLIC_IMAGE_PROJECTS = ("ubuntu-os-cloud", "ubuntu-os-accelerator-images")
+_ids = itertools.count(1000)
+
+
+class RefusedError(Exception):
+    def __init__(self, status: int, reason: str, message: str, *, later: bool = False) -> None:
+        """`later` is for failures that Google reports through the operation, not the request."""
+        super().__init__(message)
+        self.status, self.reason, self.later = status, reason, later
+
+
+@dataclass
+class Project:
+    name: str
+    documents: dict[str, Document] = field(default_factory=dict)
+    requests: list[Document] = field(default_factory=list)
+    """Every change that was asked for, and whether it was made."""
+    stock: dict[str, int] = field(default_factory=dict)
+    """How many of a GPU there are in all. Unlimited if absent."""
+    quota: dict[str, int] = field(default_factory=dict)
+    forbidden: list[str] = field(default_factory=list)
+    """Collections that the caller has no permission on."""
+
+    @property
+    def vms(self) -> list[Document]:
+        return [document for path, document in self.documents.items() if "/instances/" in path]
+
+    def link(self, path: str) -> str:
+        return f"{LINK_BASE}projects/{self.name}/{path}".rstrip("/")
+
+    def get(self, path: str) -> Document:
+        if document := self.documents.get(path) or self._built_in(path):
+            return document
+        raise RefusedError(404, "notFound", f"The resource 'projects/{self.name}/{path}' was not found")
+
+    def listing(self, collection: str) -> list[Document]:
+        if collection == "zones":
+            return [self.get(f"zones/{zone}") for zone in hardware.ZONES]
+        return [document for path, document in self.documents.items() if path.rpartition("/")[0] == collection]
+
+    def insert(self, collection: str, body: Document) -> Document:
+        path = f"{collection}/{body['name']}"
+        if not re.fullmatch(r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?", body["name"]):
+            raise RefusedError(400, "invalid", f"Invalid value for field 'resource.name': '{body['name']}'.")
+        if path in self.documents:
+            raise RefusedError(409, "alreadyExists", f"The resource 'projects/{self.name}/{path}' already exists")
+        scope, place, *_ = path.split("/")
+        located = {scope.removesuffix("s"): self.link(f"{scope}/{place}")} if scope != "global" else {}
+        filled = self._filled_in(hardware.last_part(collection), place, body)
+        self.documents[path] = {**body, **located, **filled, "id": str(next(_ids)), "selfLink": self.link(path)}
+        return self.documents[path]
+
+    def delete(self, path: str) -> Document:
+        document = self.get(path)
+        for other_path, other in self.documents.items():
+            is_part = other_path.startswith(f"{path}/") or "/instances/" in path
+            if other is not document and not is_part and f'{path}"' in json.dumps(other):
+                message = f"The resource '{path}' is already being used by '{other_path}'"
+                raise RefusedError(400, "resourceInUseByAnotherResource", message)
+        for gone in [known for known in self.documents if known == path or known.startswith(f"{path}/")]:
+            del self.documents[gone]
+        return document
+
+    def _filled_in(self, kind: str, place: str, body: Document) -> Document:
+        """Checks a new resource, and returns the fields that Google would add to it."""
+        if kind == "addresses":
+            return {"address": LOOPBACK}
+        if kind == "instances":
+            _refuse_if(hardware.instance_fault(body, place))
+            self._take_gpus(body, place)
+            nics = [{**nic, "networkIP": LOOPBACK} for nic in body["networkInterfaces"]]
+            return {"status": "RUNNING", "networkInterfaces": nics}
+        if kind == "instanceTemplates":
+            _refuse_if(hardware.template_fault(body["properties"]))
+        if kind == "instanceGroupManagers":
+            template = self.get(body["versions"][0]["instanceTemplate"].partition(f"projects/{self.name}/")[2])
+            zones = [hardware.last_part(each["zone"]) for each in body.get("distributionPolicy", {}).get("zones", [])]
+            _refuse_if(hardware.group_fault(template["properties"], zones or [place]))
+            status = {"isStable": True, "versionTarget": {"isReached": True}, "stateful": {"perInstanceConfigs": {}}}
+            return {"status": status, "listManagedInstancesResults": "PAGELESS"}
+        return {"state": "ACCEPTED"} if kind == "resizeRequests" else {}
+
+    def _take_gpus(self, vm: Document, zone: str) -> None:
+        if not (wanted := hardware.gpus_of(vm)):
+            return
+        gpu, count = wanted
+        total = self._gpus_in_use(gpu) + count
+        metric = f"NVIDIA_{_QUOTA_NAMES.get(gpu)}_GPUS"
+        if total > self.quota.get(metric, total):
+            message = f"Quota '{metric}' exceeded.  Limit: {self.quota[metric]:.1f} in region {hardware.REGION}."
+            raise RefusedError(403, "QUOTA_EXCEEDED", message, later=True)
+        if total > self.stock.get(gpu, total):
+            message = (
+                f"The zone 'projects/{self.name}/zones/{zone}' does not have enough resources available to fulfill "
+                "the request.  Try a different zone, or try again later."
+            )
+            raise RefusedError(503, "ZONE_RESOURCE_POOL_EXHAUSTED", message, later=True)
+
+    def _gpus_in_use(self, gpu: str | None = None) -> int:
+        held = filter(None, (hardware.gpus_of(vm) for vm in self.vms if vm["status"] == "RUNNING"))
+        return sum(count for name, count in held if gpu in (name, None))
+
+    def _built_in(self, path: str) -> Document | None:
+        """What a project has without anyone creating it."""
+        found: Document | None = None
+        match path.split("/"):
+            case [""]:
+                found = {"quotas": [self._quota("GPUS_ALL_REGIONS", self._gpus_in_use())]}
+            case ["regions", hardware.REGION]:
+                quotas = [
+                    self._quota(f"NVIDIA_{name}_GPUS", self._gpus_in_use(gpu)) for gpu, name in _QUOTA_NAMES.items()
+                ]
+                spot = [self._quota(f"PREEMPTIBLE_NVIDIA_{name}_GPUS", 0, default=0) for name in _QUOTA_NAMES.values()]
+                found = {"quotas": quotas + spot}
+            case ["zones", zone] if zone in hardware.ZONES:
+                found = {"region": self.link(f"regions/{hardware.REGION}")}
+            case ["zones", zone, "machineTypes", name] if hardware.sold_in(name, zone):
+                found = {"guestCpus": hardware.MACHINE_TYPES[name].vcpus}
+            case ["zones", zone, "acceleratorTypes", name] if zone in hardware.ZONES and name in hardware.ATTACHABLE:
+                found = {"maximumCardsPerInstance": max(hardware.ATTACHABLE[name])}
+            case ["regions", _, "subnetworks", name] if self.documents.get(f"global/networks/{name}", {}).get(
+                "autoCreateSubnetworks"
+            ):
+                found = {}
+            case ["global", "images", "family", _] if self.name in _PUBLIC_IMAGE_PROJECTS:
+                found = {"diskSizeGb": "10"}
+        return found if found is None else {"name": hardware.last_part(path), "selfLink": self.link(path), **found}
+
+    def _quota(self, metric: str, usage: int, default: int = 1000) -> Document:
+        return {"metric": metric, "limit": float(self.quota.get(metric, default)), "usage": float(usage)}
+
+
+def _refuse_if(fault: str | None) -> None:
+    if fault:
+        raise RefusedError(400, "invalid", fault)
