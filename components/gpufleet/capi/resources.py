@@ -15,7 +15,7 @@ from gpufleet.inputs.trees import Json
 
 
 class Applied(pulumi.CustomResource):
-    """One Kubernetes object. With `patch`, only the given fields of it."""
+    """One Kubernetes object. With `patch`, only the given fields of it; with `opts.id`, a read of it."""
 
     metadata: pulumi.Output[Json | None]
     spec: pulumi.Output[Json | None]
@@ -29,7 +29,8 @@ class Applied(pulumi.CustomResource):
             opts.additional_secret_outputs = ["data", "stringData"]
         outputs = dict.fromkeys(("metadata", "spec", "status", "data"))
         token = f"kubernetes:{api_version}:{body['kind']}{'Patch' if patch else ''}"
-        super().__init__(token, name, outputs | body, opts)
+        # A read must send no inputs, or the provider ignores the namespace in its id.
+        super().__init__(token, name, outputs if opts.id is not None else outputs | body, opts)
 
 
 def management_provider(config: Mapping[str, Any]) -> pulumi.ProviderResource:

@@ -28,7 +28,7 @@ class CredentialsArgs(TypedDict):
 class Encrypted(str):
     """Stands for a `secure:` value, which only Pulumi can read."""
 
-    def __new__(cls) -> "Encrypted":
+    def __new__(cls, *_: object) -> "Encrypted":
         return super().__new__(cls, REDACTED)
 
 

@@ -76,6 +76,7 @@ def read_yaml(content: bytes) -> Document:
         # Not str(error), which may quote a line that holds a password.
         line, column = position = _position(error.problem_mark)
         is_tab = b"".join(content.splitlines()[line - 1 : line])[column - 1 : column] == b"\t"
+        is_tab |= "tab character" in str(error.problem)
         cause = "YAML does not allow a tab here; indent with spaces" if is_tab else f"invalid YAML: {error.problem}"
         raise UnreadableError(cause, position) from None
 

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 # PyYAML leaves these bare, and Go's parsers then read a number or a boolean.
-_AMBIGUOUS = re.compile(r"[-+.]?[0-9][0-9a-fA-FxXoO_.+-]*|[yYnN]")
+_AMBIGUOUS = re.compile(r"[-+.0-9][0-9a-fA-FxXoO_.+-]*|[yYnN]")
 
 
 class _Dumper(yaml.CSafeDumper):

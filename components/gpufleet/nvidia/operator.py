@@ -12,12 +12,11 @@ NAMESPACE = "gpu-operator"
 _LICENSE_SECRET = "licensing-config"
 # Naming each pool's taints here would restart every pool's driver whenever one of them changed.
 _EVERY_TAINT = [{"operator": "Exists"}]
-_CONTROL_PLANE_TAINT = [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]
 
 
 def operator_values(driver: Driver, nodes: Sequence[NodeGpus], *, with_nfd: bool) -> Json:
     """`with_nfd` is false where the cluster already runs node-feature-discovery."""
-    nfd = {"worker": {"tolerations": _EVERY_TAINT}, "gc": {"tolerations": _CONTROL_PLANE_TAINT}}
+    nfd = {"worker": {"tolerations": _EVERY_TAINT}}
     return pruned(
         {
             "driver": _driver_values(driver),
