@@ -1,4 +1,4 @@
-"""Installs the sandbox's programs into the user's cache, once: conda-forge packages, and builds of pinned Go modules."""
+"""Installs the sandbox's programs into the user's cache, once: conda-forge packages and pinned Go modules."""
 
 import fcntl
 import hashlib

@@ -35,7 +35,11 @@ def register_node(api: Api, vm: Document, data: UserData) -> None:
     status = {"capacity": capacity, "conditions": [_ready("True", datetime.now(UTC)), *unpressed]}
     api.create(NODES, {"metadata": {"name": name, "labels": labels}, "spec": {"taints": taints}, "status": status})
     for component in ("kube-apiserver", "kube-controller-manager", "kube-scheduler") if plane else ():
-        metadata = {"name": f"{component}-{name}", "annotations": {"kubernetes.io/config.mirror": "sandbox"}}
+        metadata = {
+            "name": f"{component}-{name}",
+            "labels": {"tier": "control-plane", "component": component},
+            "annotations": {"kubernetes.io/config.mirror": "sandbox"},
+        }
         spec = {"nodeName": name, "containers": [{"name": component, "image": component}]}
         api.create(f"{_SYSTEM}/pods", {"metadata": metadata, "spec": spec})
         running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}

@@ -1,0 +1,81 @@
+"""Runs what our components declare through Google's Terraform provider, the code that pulumi-gcp wraps."""
+
+import json
+import subprocess
+
+from gpufleet.inputs.trees import map_leaves
+from gpufleet.inputs.wording import snake_case
+from sandbox import tools
+
+
+class Terraform:
+    def __init__(self, sandbox, folder, project):
+        home = tools.OPENTOFU.install()
+        self._folder, self._program = folder, home / "bin/tofu"
+        self._environment = sandbox.environment | {"SSL_CERT_FILE": sandbox.compute.authority, "HOME": str(folder)}
+        self._preamble = {
+            "terraform": {"required_providers": {"google": {"source": "registry.terraform.io/hashicorp/google"}}},
+            "provider": {
+                "google": {
+                    "project": project,
+                    "access_token": sandbox.compute.token,
+                    "compute_custom_endpoint": f"{sandbox.compute.url}/compute/v1/",
+                }
+            },
+        }
+        self._write({})
+        self.run("init", f"-plugin-dir={home / 'plugins'}")
+        (provider,) = json.loads(self.run("providers", "schema", "-json").stdout)["provider_schemas"].values()
+        self._schemas = provider["resource_schemas"]
+
+    def declare(self, registered):
+        """Knows no field: each is found in the provider's schema, by the naming rule of Pulumi's bridge."""
+        resources, types = {}, {}
+        for each in registered:
+            kind = types[each.urn] = f"google_compute_{snake_case(each.kind)}"
+            name, schema = each.request.name, self._schemas[kind]["block"]
+            block = _converted(map_leaves(each.inputs, _literal), schema)
+            for key, dependencies in each.request.propertyDependencies.items():
+                for urn in dependencies.urns:
+                    block = _linked(block, snake_case(key), f"{types[urn]}.{urn.rpartition('::')[2]}")
+            # Pulumi would generate the name.
+            resources.setdefault(kind, {})[name] = block if "name_prefix" in block else {"name": name, **block}
+        self._write({"resource": resources})
+
+    def run(self, *arguments):
+        command = [self._program, *arguments, "-no-color"]
+        done = subprocess.run(command, cwd=self._folder, env=self._environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
+        return done
+
+    def _write(self, content):
+        (self._folder / "main.tf.json").write_text(json.dumps(self._preamble | content))
+
+
+def _converted(value, schema):
+    if isinstance(value, list):
+        return [_converted(item, schema) for item in value]
+    blocks, attributes = schema.get("block_types", {}), schema.get("attributes", {})
+    converted = {}
+    for key, item in value.items():
+        name = snake_case(key)
+        name = name if name in blocks or name in attributes else name.removesuffix("s")
+        converted[name] = _converted(item, blocks[name]["block"]) if name in blocks else item
+        # The bridge flattens a list that holds at most one item.
+        if name in attributes and attributes[name]["type"][0] == "list" and not isinstance(item, list):
+            converted[name] = [item]
+    return converted
+
+
+def _literal(leaf):
+    if isinstance(leaf, float) and leaf.is_integer():
+        return int(leaf)
+    return leaf.replace("${", "$${").replace("%{", "%%{") if isinstance(leaf, str) else leaf
+
+
+def _linked(block, key, address):
+    """Swaps what the mocks gave for another resource's link or name for a reference to it."""
+    key = key if key in block else key.removesuffix("s")
+    name = address.partition(".")[2]
+    references = {f"https://compute.invalid/{name}": f"${{{address}.self_link}}", name: f"${{{address}.name}}"}
+    return {**block, key: map_leaves(block[key], lambda leaf: references.get(leaf, leaf))}

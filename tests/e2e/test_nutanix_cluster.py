@@ -1,0 +1,172 @@
+"""A Nutanix cluster on the real API server and Cluster API webhooks. CAREN and CAPX do not run, so no machine does."""
+
+import json
+import threading
+
+import pytest
+import yaml
+
+from sandbox.controllers import CRDS
+from sandbox.processes import wait_for
+from tests import samples
+from tests.e2e.harness import CAPI
+from tests.samples import CANARY
+
+FINALIZER = "infrastructure.cluster.x-k8s.io/nutanixclustercredential"
+INFRASTRUCTURE = "/apis/infrastructure.cluster.x-k8s.io/v1beta1"
+UNDER_CALLERS_PROVIDER = """
+import pulumi, pulumi_kubernetes, gpufleet
+config = pulumi.Config()
+provider = pulumi_kubernetes.Provider("mine", context="gpufleet-sandbox")
+args = config.require_object("args")
+args["prism"]["credentials"] = {"username": "admin", "password": config.require_secret("password")}
+gpufleet.NutanixCluster("edge", args, pulumi.ResourceOptions(provider=provider))
+"""
+
+
+def edit(stack, **changes):
+    stack.set({"gpufleet:nutanixClusters": {"edge": changes}})
+
+
+def pools(stack):
+    topology = stack.api.get(stack.path("clusters", "edge"))["spec"]["topology"]
+    return {pool["name"]: pool for pool in topology["workers"]["machineDeployments"]}
+
+
+def prism_secret(stack):
+    return stack.path("secrets", "edge-pc-creds", "/api/v1")
+
+
+@pytest.fixture(scope="module")
+def stack(new_stack):
+    stack = new_stack()
+    edit(
+        stack,
+        **samples.nutanix_cluster(namespace=stack.id, wait=False, storageContainer="s", pools={"cpu": {"replicas": 2}}),
+    )
+    stack.set({"gpufleet:credentials": {"prism": {"username": "admin"}}})
+    stack.set_secret("gpufleet:credentials.prism.password", CANARY)
+    stack.pulumi("up", "--yes")
+    stack.api.patch(prism_secret(stack), {"metadata": {"finalizers": [FINALIZER]}})
+    return stack
+
+
+def test_the_password_arrives_intact_and_rotates_in_place(stack):
+    uid, data = stack.secret("edge-pc-creds")
+    assert json.loads(data["credentials"])[0]["data"]["prismCentral"]["password"] == CANARY
+    stack.set_secret("gpufleet:credentials.prism.password", f"new-{CANARY}")
+    assert (
+        stack.preview().steps
+        == stack.up().steps
+        == {"update SecretPatch edge/pc-creds", "update SecretPatch edge/pc-creds-for-csi"}
+    )
+    assert stack.secret("edge-pc-creds")[0] == uid
+    assert stack.secret("edge-pc-creds-for-csi")[1] == {"key": f"prism.invalid:9440:admin:new-{CANARY}"}
+    assert stack.up("--refresh").steps == set()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"gpu": {"count": 2}},
+        {"taints": [{"key": "team"}]},
+        {"image": "rocky-9-kube-v1.34.3-b"},
+        {"image": None},
+        {"autoscaling": {"min": 0, "max": 3}},
+        {"autoscaling": None, "replicas": 2},
+        {"holdUpgrade": True},
+    ],
+    ids=json.dumps,
+)
+def test_a_pools_edit_touches_only_its_own_entry(stack, change):
+    before = pools(stack)
+    edit(stack, pools={"gpu": change})
+    assert stack.up().steps == {"update Cluster edge"}
+    after = pools(stack)
+    assert after["cpu"] == before["cpu"] and after["gpu"] != before["gpu"]
+    assert ("replicas" in after["gpu"]) != any(
+        "max-size" in key for key in after["gpu"]["metadata"].get("annotations", {})
+    )
+
+
+def test_the_endpoint_cannot_change_and_protection_holds(stack):
+    before, original = stack.objects(), stack.file.read_text()
+    edit(stack, controlPlaneEndpoint={"host": "10.0.0.51"})
+    assert "controlPlaneEndpoint.host: this cannot change" in stack.up(ok=False).output
+    stack.file.write_text(original)
+    stack.up()
+    assert "set-deletionProtection-false" in stack.destroy(ok=False).output
+    assert stack.objects() == before
+
+
+def test_removing_a_pool_leaves_the_other(stack):
+    before = pools(stack)
+    edit(stack, pools={"cpu": None})
+    assert stack.up().steps == {"update Cluster edge"}
+    assert pools(stack) == {"gpu": before["gpu"]}
+
+
+def test_status_names_what_is_missing_and_a_machine_with_no_card(stack):
+    assert {finding["cause"] for finding in stack.findings()} == {"missing-controller", "missing-cluster-class"}
+    (file,) = samples.reference_data("contracts").glob("capx-*/*_nutanixmachines.yaml")
+    stack.api.create(CRDS, yaml.safe_load(file.read_text()))
+    machines = stack.path("nutanixmachines", group=INFRASTRUCTURE)
+    wait_for("the CRD", lambda: stack.api.get(machines))
+    sizes = {"vcpuSockets": 2, "vcpusPerSocket": 1, "memorySize": "4Gi", "systemDiskSize": "40Gi"}
+    metadata = {"name": "stuck", "labels": {"cluster.x-k8s.io/cluster-name": "edge"}}
+    stack.api.create(
+        machines,
+        {
+            "apiVersion": INFRASTRUCTURE.removeprefix("/apis/"),
+            "kind": "NutanixMachine",
+            "metadata": metadata,
+            "spec": sizes,
+        },
+    )
+    stack.api.patch(
+        f"{machines}/stuck/status", {"status": {"failureMessage": "no available GPUs found in Prism Element"}}
+    )
+    assert ("NutanixMachine/stuck", "no-free-gpu") in {
+        (finding["subject"], finding["cause"]) for finding in stack.findings()
+    }
+    stack.api.request("DELETE", f"{machines}/stuck")
+
+
+def test_destroy_takes_the_cluster_first_names_a_blocking_finalizer_and_resumes(stack):
+    edit(stack, deletionProtection=False, deleteTimeoutSeconds=10)
+    stack.up()
+    order = stack.destroy(ok=False).order
+    assert order.index("delete Cluster edge") < order.index("delete Secret edge/pc-creds")
+    (blocked,) = (finding for finding in stack.findings() if finding["cause"] == "finalizer")
+    assert blocked["subject"] == "Secret/edge-pc-creds" and FINALIZER in blocked["detail"]
+    stack.api.patch(prism_secret(stack), {"metadata": {"finalizers": None}})
+    stack.destroy()
+    stack.assert_nothing_left()
+    stack.assert_hidden(CANARY)
+
+
+def test_rotation_is_in_place_under_a_callers_provider_too(new_stack):
+    stack = new_stack(program=UNDER_CALLERS_PROVIDER)
+    args = {
+        "namespace": stack.id,
+        "kubernetes_version": "v1.34.3",
+        "prism": {"url": "prism.invalid"},
+        "control_plane_endpoint": {"host": "10.0.0.50"},
+        "machine_defaults": {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": "v1.34.3"},
+        **dict.fromkeys(("wait", "live_checks", "deletion_protection"), False),
+    }
+    stack.set({"gpufleet:args": args, "pulumi:disable-default-providers": ["*"]})
+    stack.set_secret("password", CANARY)
+    stack.up()
+    stack.api.patch(prism_secret(stack), {"metadata": {"finalizers": [FINALIZER]}})
+    stack.set_secret("password", f"new-{CANARY}")
+    assert stack.up().steps == {"update SecretPatch edge/pc-creds"}
+
+    def release_as_capx_does():
+        wait_for("the Cluster to go", lambda: not stack.api.get(stack.path("clusters", "edge", CAPI)))
+        stack.api.patch(prism_secret(stack), {"metadata": {"finalizers": None}})
+
+    threading.Thread(target=release_as_capx_does, daemon=True).start()
+    stack.destroy()
+    stack.assert_nothing_left()
+    stack.assert_hidden(CANARY)

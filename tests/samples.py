@@ -1,0 +1,85 @@
+"""Small valid stack entries, which tests then vary."""
+
+import copy
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from gpufleet.fleet import check_fleet
+from gpufleet.inputs.config import StackConfig
+from gpufleet.inputs.problems import Report
+from gpufleet.inputs.trees import merged
+
+ROOT = Path(__file__).parent.parent
+CANARY = 'canary-"p\\ass #w0rd$'
+IMAGE = "projects/acme-ml/global/images/capi-ubuntu-2404-v1-34-3"
+PRISM = {"url": "https://prism.invalid:9440", "credentials": "prism"}
+NUTANIX_MACHINE = {"prismElement": "pe-1", "subnets": ["vlan-10"], "image": "rocky-9-kube-v1.34.3"}
+
+
+def varied(base, changes):
+    return copy.deepcopy(merged(base, changes))
+
+
+def gcp_cluster(**changes):
+    base = {
+        "project": "acme-ml",
+        "region": "us-central1",
+        "kubernetesVersion": "v1.34.3",
+        "machineDefaults": {"image": IMAGE},
+        "pools": {"gpu": {"gpu": {"type": "l4"}, "zones": ["us-central1-a"]}},
+    }
+    return varied(base, changes)
+
+
+def nutanix_cluster(**changes):
+    base = {
+        "kubernetesVersion": "v1.34.3",
+        "prism": PRISM,
+        "liveChecks": False,
+        "controlPlaneEndpoint": {"host": "10.0.0.50"},
+        "machineDefaults": NUTANIX_MACHINE,
+        "pools": {"gpu": {"gpu": {"name": "Ampere 40"}}},
+    }
+    return varied(base, changes)
+
+
+def config(**sections):
+    sections.setdefault("credentials", {"prism": {"username": "admin", "password": CANARY}})
+    return {"kubernetes:context": "management", **{f"gpufleet:{key}": value for key, value in sections.items()}}
+
+
+def checked(**sections):
+    """The fleet and its report."""
+    report = Report()
+    return check_fleet(StackConfig(config(**sections), ["gpufleet:credentials"]), report), report
+
+
+def problems(report, severity="error"):
+    return {(one.dotted_path, one.rule) for one in report.problems if one.severity == severity}
+
+
+def valid(**sections):
+    fleet, report = checked(**sections)
+    assert not report.failed, [str(problem) for problem in report.problems]
+    return fleet
+
+
+def bodies(fleet, kind):
+    return [item.body for cluster in fleet.clusters for item in cluster.objects if item.kind == kind]
+
+
+def write_stack(path, **sections):
+    path.write_text(json.dumps({"config": config(**sections)}, indent=2))
+    return path
+
+
+def reference_data(name):
+    """A folder of upstream material that is not part of this repository."""
+    folder = Path(os.environ.get("GPUFLEET_REFERENCE_DATA", ROOT.parent / "shared")) / name
+    if not folder.is_dir():
+        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing(f"{folder} is missing; docs/contributing.md says how to get it")
+    return folder

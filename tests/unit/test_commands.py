@@ -1,0 +1,123 @@
+import json
+
+import pytest
+import yaml
+
+from tests.samples import IMAGE, gcp_cluster, nutanix_cluster, write_stack
+
+A, B = "us-central1-a", "us-central1-b"
+
+
+@pytest.fixture
+def stack(tmp_path):
+    return lambda name="stack", **sections: write_stack(tmp_path / f"{name}.yaml", **sections)
+
+
+@pytest.fixture
+def diff(cli, stack):
+    def run(old, new):
+        files = stack("old", **old), stack("new", **new)
+        report = json.loads(cli("diff", *files, "--json").out)
+        text = cli("diff", *files)
+        assert text.code == bool(report["refused"]) and "Monthly cost" in text.out
+        return report
+
+    return run
+
+
+def train(**changes):
+    return {"gcpClusters": {"train": gcp_cluster(**changes)}}
+
+
+@pytest.mark.parametrize("arguments", [["check"], ["check", "missing.yaml"], ["cost", "."], ["gpus", "gcp", "l5"]])
+def test_a_wrong_call_exits_with_2(cli, arguments):
+    assert cli(*arguments).code == 2
+
+
+def test_render_redacts_every_secret_and_keeps_problems_off_stdout(cli, stack):
+    code, out, err = cli("render", stack(nutanixClusters={"edge": nutanix_cluster(storageContainer="s")}))
+    secrets = [body["stringData"] for body in yaml.safe_load_all(out) if body["kind"] == "Secret"]
+    assert (code, secrets) == (0, [{"credentials": "[secret]"}, {"key": "[secret]"}])
+    assert "plain-secret" in err and "canary" not in out + err
+
+
+def test_cost_adds_machine_and_attached_gpus_and_never_calls_the_unknown_zero(cli, stack):
+    pools = {
+        "gpu": {"gpu": {"type": "t4", "count": 2}, "zones": [A, B], "autoscaling": {"min": 0, "max": 3}},
+        "big": {"gpu": {"type": "b200"}, "zones": [B], "provisioning": "spot"},
+    }
+    file = stack(**train(pools=pools))
+    report = json.loads(cli("cost", file, "--json").out)
+    lines = {line["name"]: line for line in report["lines"]}
+    # n1-standard-8 at $0.38, and two T4s at $0.35.
+    assert lines["train/gpu"]["hourly"] == {"min": 0, "max": pytest.approx(3 * 1.08, abs=0.001)}
+    assert lines["train/big"]["monthly"] == {"min": None, "max": None}
+    assert report["totals"]["hourly"]["min"] is None
+    assert report["totals"]["gpus"] == {"min": 8, "max": 14}
+    assert report["totals"]["unpriced"] == ["train/control-plane", "train/big"]
+    assert all(text in cli("cost", file).out for text in ("total, at least", "2026-03", "Not included: disks"))
+
+
+def test_where_four_l4s_can_be_had(cli):
+    offers = json.loads(cli("gpus", "gcp", "L4", "--count", "4", "--json").out)["offers"]
+    assert {offer["machineType"] for offer in offers} == {"g2-standard-48"}
+    prices = [offer["hourly"] for offer in offers]
+    assert len(prices) > 10 and prices == sorted(prices)
+    table = cli("gpus", "gcp", "l4", "-n", "4", "-r", "europe-west1").out
+    assert "europe-west1 " in table and "europe-west4" not in table
+
+
+def test_diff_says_which_pool_rolls_why_and_how_many_gpus_it_needs_spare(diff):
+    pools = {"gpu": {"zones": [A, B], "replicas": 4}, "other": {"zones": [A]}}
+    report = diff(train(pools=pools), train(pools=pools | {"gpu": pools["gpu"] | {"gpu": {"count": 2}}}))
+    (change,) = report["changes"]
+    assert (change["name"], change["actions"], change["spareGpus"]) == ("train/gpu", ["roll"], 4)
+    assert change["reasons"] == ["instanceType: g2-standard-4 -> g2-standard-24", "guestAccelerators.count: 1 -> 2"]
+    assert report["cost"]["after"]["hourly"]["max"] > report["cost"]["before"]["hourly"]["max"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "actions"),
+    [
+        ({"pools": {"gpu": {"machineType": "g2-standard-4", "rollout": {"maxSurge": 0}}}}, {}),
+        ({"pools": {"gpu": {"replicas": 3}}}, {"train/gpu": ["grow"]}),
+        ({"pools": {"gpu": {"zones": [B]}}}, {"train/gpu": ["move"]}),
+        ({"pools": {"gpu": None, "new": {"zones": [A]}}}, {"train/gpu": ["delete"], "train/new": ["create"]}),
+        (
+            {
+                "kubernetesVersion": "v1.35.0",
+                "machineDefaults": {"image": "capi-v1-35-0"},
+                "pools": {"gpu": {"holdUpgrade": True}},
+            },
+            {"train/control-plane": ["roll"], "train/gpu": ["held"]},
+        ),
+    ],
+)
+def test_diff_actions(diff, edit, actions):
+    assert {change["name"]: change["actions"] for change in diff(train(), train(**edit))["changes"]} == actions
+
+
+@pytest.mark.parametrize(
+    ("new", "rule"),
+    [
+        (train(project="other-project", machineDefaults={"image": IMAGE}), "immutable"),
+        (train(kubernetesVersion="v1.36.0", machineDefaults={"image": "capi"}), "version"),
+        ({"gcpClusters": {"renamed": gcp_cluster()}}, "protected"),
+    ],
+)
+def test_diff_reports_what_up_would_refuse(diff, new, rule):
+    assert [problem["rule"] for problem in diff(train(), new)["refused"]] == [rule]
+
+
+def test_diff_covers_nutanix_templates_and_groups(diff):
+    def fleet(count):
+        return {
+            "nutanixClusters": {"edge": nutanix_cluster(pools={"gpu": {"gpu": {"count": count}}, "cpu": {}})},
+            "gcpTemplates": {"t": {"gpu": {"type": "l4", "count": count}}},
+            "gcpGroups": {"g": {"templateRef": "t", "zones": [A], "rollout": {"maxSurge": 1}}},
+        }
+
+    changes = {
+        change["name"]: (change["actions"], change["spareGpus"]) for change in diff(fleet(1), fleet(2))["changes"]
+    }
+    assert changes == {"t (template)": (["replace"], 0), "g": (["roll"], 2), "edge/gpu": (["roll"], 0)}

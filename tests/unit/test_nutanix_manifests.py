@@ -1,0 +1,108 @@
+import json
+import re
+
+import yaml
+
+from tests.samples import CANARY, bodies, nutanix_cluster, valid
+
+UUID = "0f0e0d0c-0b0a-4908-8706-050403020100"
+LOGINS = {name: {"username": name, "password": CANARY} for name in ("prism", "hub")}
+
+
+def rendered(credentials=LOGINS, **changes):
+    return valid(nutanixClusters={"edge": nutanix_cluster(**changes)}, credentials=credentials)
+
+
+def topology(fleet):
+    return bodies(fleet, "Cluster")[0]["spec"]["topology"]
+
+
+def machine_details(deployment):
+    return deployment["variables"]["overrides"][0]["value"]["nutanix"]["machineDetails"]
+
+
+def test_the_whole_cluster_of_carens_gpu_pull_request():
+    fleet = rendered(
+        storageContainer="default-container",
+        registries=[{"url": "https://docker.io", "credentials": "hub"}],
+        pools={"md-0": {"autoscaling": {"min": 2, "max": 2}}, "gpu": {"autoscaling": {"min": 1, "max": 1}}},
+    )
+    secrets = {body["metadata"]["name"]: body["stringData"] for body in bodies(fleet, "Secret")}
+    assert json.loads(secrets.pop("edge-pc-creds")["credentials"]) == [
+        {"type": "basic_auth", "data": {"prismCentral": LOGINS["prism"]}}
+    ]
+    assert secrets == {
+        "edge-pc-creds-for-csi": {"key": f"prism.invalid:9440:prism:{CANARY}"},
+        "edge-dockerhub-credentials": LOGINS["hub"],
+    }
+    config = topology(fleet)["variables"][0]["value"]
+    assert set(config["addons"]) == {"ccm", "clusterAutoscaler", "cni", "csi", "nfd"}
+    assert config["nutanix"]["controlPlaneEndpoint"] == {
+        "host": "10.0.0.50",
+        "port": 6443,
+        "virtualIP": {"provider": "KubeVIP"},
+    }
+    gpu, cpu = topology(fleet)["workers"]["machineDeployments"]
+    assert machine_details(cpu) == config["controlPlane"]["nutanix"]["machineDetails"]
+    assert machine_details(gpu) == {
+        "cluster": {"type": "name", "name": "pe-1"},
+        "subnets": [{"type": "name", "name": "vlan-10"}],
+        "image": {"type": "name", "name": "rocky-9-kube-v1.34.3"},
+        "bootType": "legacy",
+        "vcpuSockets": 2,
+        "vcpusPerSocket": 1,
+        "memorySize": "4Gi",
+        "systemDiskSize": "40Gi",
+        "gpus": [{"type": "name", "name": "Ampere 40"}],
+    }
+    assert "replicas" not in gpu
+    assert gpu["rollout"]["strategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+    assert cpu["rollout"]["strategy"]["rollingUpdate"] == {"maxSurge": 1, "maxUnavailable": 0}
+
+
+def test_a_count_becomes_entries_and_a_uuid_is_recognised():
+    fleet = rendered(pools={"gpu": {"gpu": {"name": None, "deviceId": 8757, "count": 3}, "image": UUID.upper()}})
+    details = machine_details(topology(fleet)["workers"]["machineDeployments"][0])
+    assert details["gpus"] == [{"type": "deviceID", "deviceID": 8757}] * 3
+    assert details["image"] == {"type": "uuid", "uuid": UUID}
+
+
+def test_labels_reach_only_their_own_pools_nodes():
+    fleet = rendered(pools={"gpu": {"labels": {"example.com/team": "ml"}}, "gpu-large": {}})
+    (rule,) = yaml.safe_load(bodies(fleet, "ConfigMap")[0]["data"]["manifest.yaml"])["spec"]["rules"]
+    assert rule["labels"] == {"cluster-api/accelerator": "Ampere-40", "example.com/team": "ml"}
+    (pattern,) = rule["matchFeatures"][0]["matchExpressions"]["nodename"]["value"]
+    assert re.search(pattern, "edge-gpu-x7k2p-9bq4z-m5n8w")
+    assert not re.search(pattern, "edge-gpu-large-x7k2p-9bq4z-m5n8w")
+
+
+def test_a_vgpu_licence_travels_in_a_secret_and_nfd_runs_once():
+    fleet = rendered(
+        credentials=LOGINS | {"licence": {"token": CANARY}},
+        driver={"repository": "registry.invalid/grid", "version": "580.95.05-grid", "licenseCredentials": "licence"},
+        pools={"gpu": {"gpu": {"name": "NVIDIA A40-24Q", "mode": "vgpu"}}},
+    )
+    values = yaml.safe_load(bodies(fleet, "HelmChartProxy")[0]["spec"]["valuesTemplate"])
+    assert values["nfd"] == {"enabled": False}
+    _, licence = yaml.safe_load_all(bodies(fleet, "Secret")[-1]["stringData"]["manifest.yaml"])
+    assert licence["metadata"]["name"] == values["driver"]["licensingConfig"]["secretName"]
+    assert licence["stringData"]["client_configuration_token.tok"] == CANARY
+    assert "canary" not in str([item.body for item in fleet.clusters[0].objects if item.kind != "Secret"])
+
+
+def test_a_held_pool_defers_its_upgrade_and_may_keep_its_image():
+    fleet = rendered(pools={"gpu": {"holdUpgrade": True, "image": "rocky-9-kube-v1.33.0"}})
+    assert (
+        "topology.cluster.x-k8s.io/defer-upgrade"
+        in topology(fleet)["workers"]["machineDeployments"][0]["metadata"]["annotations"]
+    )
+    assert "TopologyReconciled" not in bodies(fleet, "Cluster")[0]["metadata"]["annotations"]["pulumi.com/waitFor"]
+
+
+def test_patches_reach_inside_the_topology():
+    fleet = rendered(
+        patches=[{"kind": "NutanixClusterConfig", "merge": {"spec": {"addons": {"cni": {"provider": "Calico"}}}}}],
+        pools={"gpu": {"patches": [{"kind": "MachineDeployment", "merge": {"spec": {"minReadySeconds": 30}}}]}},
+    )
+    assert topology(fleet)["variables"][0]["value"]["addons"]["cni"] == {"provider": "Calico", "strategy": "HelmAddon"}
+    assert topology(fleet)["workers"]["machineDeployments"][0]["minReadySeconds"] == 30
