@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from sandbox import redirect
+from sandbox import redirect, stand_in_class
 from sandbox.apiserver import Api, ApiServers, start_etcd
 from sandbox.compute.api import ComputeApi
 from sandbox.compute.guests import Guests
@@ -61,6 +61,8 @@ def _start(folder: Path, processes: Processes) -> Guests:
     own_kubeconfig = folder / "controllers.kubeconfig"
     own_kubeconfig.write_text(json.dumps(management.kubeconfig(CONTEXT) | {"current-context": CONTEXT}))
     register_webhooks(management, redirect.registration(), web.url, certificates)
+    stand_in_class.install_kinds(management)
     start_controllers(processes, management, own_kubeconfig, certificates, sandbox.google_key)
+    stand_in_class.install_class(management, "default")
     sandbox.save()
     return Guests(compute, servers, folder)

@@ -11,7 +11,7 @@ from pulumi.provider import ConstructResult, main
 from pulumi.provider.experimental.component import ComponentProvider
 
 import gpufleet
-from gpufleet.inputs.problems import Report
+from gpufleet.inputs.problems import FleetError, Report
 from gpufleet.inputs.shape import Shape
 from gpufleet.inputs.wording import camel_case
 
@@ -46,8 +46,18 @@ class Host(ComponentProvider):
         report = Report()
         args_type = inspect.get_annotations(kind.__init__)["args"]
         args = Shape(camel_keys=True).check(inputs, args_type, report.root[name])
-        report.settle()
-        component = kind(name, args, options)
+        try:
+            report.settle()
+            component = kind(name, args, options)
+        except FleetError as error:
+            faults: list[pulumi.InputPropertyErrorDetails] = [
+                {
+                    "property_path": ".".join(camel_case(str(step)) for step in one.path[1:]),
+                    "reason": f"{one.message} [{one.rule}]",
+                }
+                for one in error.problems
+            ]
+            raise pulumi.InputPropertiesError("gpufleet refused the configuration", faults) from None
         outputs = {camel_case(output): getattr(component, output) for output in inspect.get_annotations(kind)}
         return ConstructResult(component.urn, outputs)
 

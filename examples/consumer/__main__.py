@@ -1,4 +1,4 @@
-"""A GPU cluster from gpufleet, and a namespace inside it."""
+"""A GPU cluster from gpufleet, and a ConfigMap inside it."""
 
 import pulumi
 import pulumi_kubernetes as kubernetes
@@ -31,6 +31,7 @@ kubernetes.core.v1.ConfigMap(
     "greeting",
     metadata={"name": "greeting", "namespace": "default"},
     data={"from": "another stack"},
-    opts=pulumi.ResourceOptions(provider=workload),
+    # It goes with the cluster.
+    opts=pulumi.ResourceOptions(provider=workload, retain_on_delete=True),
 )
 pulumi.export("kubeconfig", cluster.kubeconfig)

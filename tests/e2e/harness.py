@@ -13,6 +13,7 @@ import yaml
 from gpufleet.inputs.trees import merged
 from sandbox.handle import CONTEXT
 from sandbox.processes import wait_for
+from sandbox.stand_in_class import install_class
 from tests import samples
 
 CAPI = "/apis/cluster.x-k8s.io/v1beta2"
@@ -50,7 +51,7 @@ class Run:
 class Stack:
     """Each has a namespace and a simulated Google project of its own, both called `self.id`."""
 
-    def __init__(self, sandbox, folder, program=PROGRAM, virtualenv=sys.prefix, pulumi=None):
+    def __init__(self, sandbox, folder, program=PROGRAM, virtualenv=sys.prefix, pulumi=None, with_class=False):
         self.sandbox, self.folder, self.id = sandbox, folder, f"t{secrets.token_hex(4)}"
         self.api = sandbox.management
         self.file = folder / "Pulumi.test.yaml"
@@ -65,6 +66,10 @@ class Stack:
         (folder / "Pulumi.yaml").write_text(json.dumps({"name": "gpufleet", "runtime": runtime}))
         (folder / "__main__.py").write_text(program)
         self.api.create("/api/v1/namespaces", {"metadata": {"name": self.id}})
+        self._fixtures = []
+        if with_class:
+            install_class(self.api, self.id)
+            self._fixtures = self._everything()
         self.pulumi("stack", "init", "test")
         self.set({"kubernetes:context": CONTEXT})
 
@@ -99,7 +104,7 @@ class Stack:
             process_group=0,
         )
 
-    def pulumi(self, *arguments, ok=True, stdin=""):
+    def pulumi(self, *arguments, ok=True, stdin="", traceback_ok=False):
         log = self.folder / "events.jsonl"
         log.write_text("")
         is_update = arguments[0] in ("preview", "up", "destroy", "refresh")
@@ -109,7 +114,7 @@ class Stack:
         if is_update:
             self.transcript += [run.output, run.events]
         assert (run.code == 0) == ok, output[-6000:]
-        assert "Traceback" not in output, output[-6000:]
+        assert traceback_ok or "Traceback" not in output, output[-6000:]
         return run
 
     def preview(self, *flags, ok=True):
@@ -158,7 +163,10 @@ class Stack:
         self.api.patch(path, {"spec": {"replicas": replicas}})
 
     def objects(self):
-        """Everything in the namespace, of every kind."""
+        """Everything that has been added to the namespace, of every kind."""
+        return [name for name in self._everything() if name not in self._fixtures]
+
+    def _everything(self):
         groups = [
             "/api/v1",
             *(f"/apis/{g['preferredVersion']['groupVersion']}" for g in self.api.get("/apis")["groups"]),

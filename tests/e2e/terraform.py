@@ -32,7 +32,7 @@ class Terraform:
         """Knows no field: each is found in the provider's schema, by the naming rule of Pulumi's bridge."""
         resources, types = {}, {}
         for each in registered:
-            kind = types[each.urn] = f"google_compute_{snake_case(each.kind)}"
+            kind = types[each.urn] = f"google_compute_{snake_case(each.kind).lower()}"
             name, schema = each.request.name, self._schemas[kind]["block"]
             block = _converted(map_leaves(each.inputs, _literal), schema)
             for key, dependencies in each.request.propertyDependencies.items():

@@ -1,6 +1,7 @@
 """gpufleet as another team gets it: installed outside the checkout, and driven by a recent Pulumi."""
 
 import json
+import os
 import subprocess
 import sys
 import sysconfig
@@ -14,6 +15,8 @@ from sandbox.handle import CONTEXT
 from tests.samples import IMAGE, ROOT
 
 CONSUMER = (ROOT / "examples/consumer/__main__.py").read_text()
+# As it was before the tests closed the network: building a wheel installs its build backend.
+OUTSIDE = dict(os.environ)
 THROUGH_THE_HOST = """
 import pulumi, pulumi_kubernetes
 provider = pulumi_kubernetes.Provider("management", context="gpufleet-sandbox")
@@ -31,7 +34,7 @@ def new_environment(folder, requirement):
     venv.create(folder)
     python = folder / "bin/python"
     pip = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-deps", requirement]
-    subprocess.run(pip, check=True)
+    subprocess.run(pip, check=True, env=OUTSIDE)
     (next(folder.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     return folder
 
@@ -39,7 +42,9 @@ def new_environment(folder, requirement):
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True, capture_output=True, env=OUTSIDE
+    )
     return next(folder.glob("*.whl"))
 
 
@@ -128,5 +133,6 @@ def test_the_provider_host_declares_the_same_objects_and_drops_no_argument(new_s
     assert len(in_process) > 10 and planned_objects(stack.preview()) == in_process
 
     stack.set({"gpufleet:args": {"pools": {"gpu": {"replica": 3}}}, "gpufleet:outputForRecord": "true"})
-    output = stack.preview(ok=False).output
-    assert "did you mean replicas" in output and "machineDefaults: this value is needed at preview" in output
+    # The calling program's SDK adds a traceback of its own to any error from a remote component.
+    output = stack.pulumi("preview", ok=False, traceback_ok=True).output
+    assert "did you mean replicas" in output and "this value is needed at preview" in output

@@ -12,6 +12,7 @@ from sandbox.prism.api import Fault
 from sandbox.prism.guest import SshGuest
 from sandbox.prism.showroom import furnished_prism
 from sandbox.processes import wait_for
+from sandbox.stand_in_class import install_class
 from tests.samples import CANARY, NUTANIX_MACHINE, nutanix_cluster
 
 SOURCE = NUTANIX_MACHINE["image"]
@@ -72,6 +73,7 @@ def test_a_build_a_rerun_and_a_second_version(builds):
     cluster = nutanix_cluster(
         prism=builds.access, namespace=stack.id, wait=False, deletionProtection=False, liveChecks=None
     )
+    install_class(stack.api, stack.id)
     stack.set({"gpufleet:nutanixClusters": {"edge": cluster | {"pools": {"gpu": {"imageRef": "node"}}}}})
     prism.faults += [Fault(429, 1, "POST"), Fault(500, 2, "tasks")]
     output = stack.pulumi("up", "--yes").output
@@ -162,13 +164,15 @@ def test_ctrl_c_during_a_slow_task_removes_the_vm_that_the_task_goes_on_to_make(
     builds.assert_clean()
 
 
-def test_the_builder_is_removed_even_if_pulumi_is_terminated(builds):
+def test_the_builder_is_removed_even_if_pulumi_dies(builds):
     with builds.running() as process:
-        for _ in range(2):
-            process.send_signal(signal.SIGINT)
-            wait_for("the engine", lambda: "^C" in process.stdout.readline() or process.poll() is not None)
+        orphans = psutil.Process(process.pid).children(recursive=True)
+        process.kill()
     wait_for("the worker's clean-up", lambda: not builds.state.vms)
     builds.assert_clean()
+    for orphan in orphans:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            orphan.kill()
 
 
 def test_a_builder_left_by_a_killed_run_is_removed_by_the_next(builds):

@@ -16,7 +16,7 @@ HINT = "capacity.cluster-autoscaler.kubernetes.io"
 
 @pytest.fixture(scope="module")
 def stack(new_stack):
-    stack = new_stack()
+    stack = new_stack(with_class=True)
     shutil.copy(ROOT / "Pulumi.dev.yaml", stack.file)
     stack.edit_gcp(project=stack.id, namespace=stack.id)
     stack.set({"gpufleet:nutanixClusters": {"edge": {"namespace": stack.id}}})

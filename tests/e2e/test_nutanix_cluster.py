@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from sandbox.controllers import CRDS
+from sandbox.handle import CONTEXT
 from sandbox.processes import wait_for
 from tests import samples
 from tests.e2e.harness import CAPI
@@ -39,7 +40,7 @@ def prism_secret(stack):
 
 @pytest.fixture(scope="module")
 def stack(new_stack):
-    stack = new_stack()
+    stack = new_stack(with_class=True)
     edit(
         stack,
         **samples.nutanix_cluster(namespace=stack.id, wait=False, storageContainer="s", pools={"cpu": {"replicas": 2}}),
@@ -107,12 +108,18 @@ def test_removing_a_pool_leaves_the_other(stack):
 
 
 def test_status_names_what_is_missing_and_a_machine_with_no_card(stack):
-    assert {finding["cause"] for finding in stack.findings()} == {"missing-controller", "missing-cluster-class"}
+    assert {finding["cause"] for finding in stack.findings()} == {"missing-controller"}
     (file,) = samples.reference_data("contracts").glob("capx-*/*_nutanixmachines.yaml")
     stack.api.create(CRDS, yaml.safe_load(file.read_text()))
     machines = stack.path("nutanixmachines", group=INFRASTRUCTURE)
     wait_for("the CRD", lambda: stack.api.get(machines))
-    sizes = {"vcpuSockets": 2, "vcpusPerSocket": 1, "memorySize": "4Gi", "systemDiskSize": "40Gi"}
+    sizes = {
+        "vcpuSockets": 2,
+        "vcpusPerSocket": 1,
+        "memorySize": "4Gi",
+        "systemDiskSize": "40Gi",
+        "imageLookup": {"baseOS": "rocky"},
+    }
     metadata = {"name": "stuck", "labels": {"cluster.x-k8s.io/cluster-name": "edge"}}
     stack.api.create(
         machines,
@@ -143,6 +150,16 @@ def test_destroy_takes_the_cluster_first_names_a_blocking_finalizer_and_resumes(
     stack.destroy()
     stack.assert_nothing_left()
     stack.assert_hidden(CANARY)
+
+
+def test_status_names_a_missing_cluster_class(new_stack):
+    stack = new_stack()
+    stack.set(
+        samples.config(nutanixClusters={"edge": samples.nutanix_cluster(namespace=stack.id, wait=False)})
+        | {"kubernetes:context": CONTEXT}
+    )
+    stack.up()
+    assert "missing-cluster-class" in {finding["cause"] for finding in stack.findings()}
 
 
 def test_rotation_is_in_place_under_a_callers_provider_too(new_stack):

@@ -92,9 +92,17 @@ def test_chart_values_come_out_of_the_helm_controllers_template_as_they_went_in(
     cluster = gcp_cluster(namespace=namespace, addons={"cni": {"values": {"extra": text}}})
     (manifests,) = valid(gcpClusters={"train": cluster}).clusters
     api.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
+    # With no control plane, the infrastructure is never asked for machines.
+    infrastructure = {"apiGroup": "infrastructure.cluster.x-k8s.io", "kind": "StandIn", "name": "nothing"}
     apply(
-        api, {**manifests.cluster.body, "spec": {"paused": False, "clusterNetwork": {"serviceDomain": "cluster.local"}}}
+        api,
+        {
+            "apiVersion": "infrastructure.cluster.x-k8s.io/v1beta2",
+            "kind": "StandIn",
+            "metadata": {"name": "nothing", "namespace": namespace},
+        },
     )
+    apply(api, {**manifests.cluster.body, "spec": {"infrastructureRef": infrastructure}})
     apply(api, next(item.body for item in manifests.objects if item.logical_name == "train/cni"))
     releases = f"/apis/addons.cluster.x-k8s.io/v1alpha1/namespaces/{namespace}/helmreleaseproxies"
     (release,) = wait_for("a release", lambda: api.get(releases)["items"])

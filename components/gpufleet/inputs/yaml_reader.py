@@ -6,7 +6,7 @@ Pulumi's parser is a port of libyaml, so this takes libyaml's events and gives s
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any
 
 import yaml
@@ -183,7 +183,7 @@ class _Reader:
 
 def _timestamp(date: str) -> str | None:
     try:
-        return datetime.strptime(date, "%Y-%m-%d").replace(tzinfo=UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        return datetime.strptime(date, "%Y-%m-%d").strftime("%Y-%m-%d 00:00:00 +0000 UTC")
     except ValueError:
         return None
 

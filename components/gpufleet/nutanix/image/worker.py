@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 
 from gpufleet.inputs.extras import CloudError, import_extra
 from gpufleet.inputs.wording import printable
@@ -38,16 +39,21 @@ def _watch_for_interrupts() -> threading.Event:
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(number, lambda *_: interrupted.set())
 
-    def await_end_of_input() -> None:
-        os.read(0, 1)
-        interrupted.set()
+    def interrupt_after(wait: Callable[[], object]) -> None:
+        def watch() -> None:
+            wait()
+            interrupted.set()
 
-    threading.Thread(target=await_end_of_input, daemon=True).start()
-    # Pulumi starts each provider in a process group of its own, which a terminal's Ctrl-C never reaches and
-    # which Pulumi kills outright. In Pulumi's own group, we hear the first Ctrl-C and survive the second.
+        threading.Thread(target=watch, daemon=True).start()
+
+    interrupt_after(lambda: os.read(0, 1))
     psutil = import_extra("psutil", "nutanix")
     with contextlib.suppress(OSError, psutil.Error):
-        os.setpgid(0, os.getpgid(psutil.Process(os.getpgrp()).ppid()))
+        # Pulumi starts each provider in a process group of its own, which a terminal's Ctrl-C never reaches and
+        # which Pulumi kills outright. In Pulumi's own group, we hear the first Ctrl-C and survive the second.
+        engine = psutil.Process(psutil.Process(os.getpgrp()).ppid())
+        os.setpgid(0, os.getpgid(engine.pid))
+        interrupt_after(engine.wait)
     return interrupted
 
 

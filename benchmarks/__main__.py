@@ -1,0 +1,64 @@
+import contextlib
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import typer
+
+from benchmarks.fleets import write_fleet
+from benchmarks.measure import Command, measure, report
+from sandbox import handle
+
+_GPUFLEET = Path(sys.executable).with_name("gpufleet")
+
+
+def main(only: str = typer.Argument("", help="`check` or `preview`."), runs: int = 3) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        if only != "preview":
+            _check(Path(scratch), runs)
+        if only != "check":
+            _preview(Path(scratch), runs)
+
+
+def _check(scratch: Path, runs: int) -> None:
+    dev = Command([_GPUFLEET, "check", handle.ROOT / "Pulumi.dev.yaml"])
+    ours, bare = measure(dev, Command([sys.executable, "-c", "import pulumi"]), runs=runs * 5)
+    report("check of the dev stack / import pulumi", ours.seconds, bare.seconds, "s", 2)
+    fleets = (write_fleet(scratch / f"{clusters}.yaml", clusters) for clusters in (30, 300))
+    small, large = measure(*(Command([_GPUFLEET, "check", fleet]) for fleet in fleets), runs=runs)
+    report("check of 3,000 pools / 300 pools", large.seconds, small.seconds, "s", 11)
+    report("check of 3,000 pools / limit", large.megabytes, 500, "MB", 1)
+
+
+def _preview(scratch: Path, runs: int) -> None:
+    sandbox = handle.start(scratch / "sandbox", outlive_caller=False)
+    seconds = {}
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(sandbox.stop)
+        for clusters in 1, 10, 100:
+            programs = handle.ROOT / "__main__.py", Path(__file__).with_name("bare_program.py")
+            ours, bare = measure(*(_project(sandbox, program, clusters) for program in programs), runs=runs)
+            label = f"preview of {clusters} x 10 pools / bare program"
+            report(label, ours.seconds, bare.seconds, "s", 1.15)
+            report(label, ours.megabytes, bare.megabytes, "MB", 1.25)
+            seconds[clusters] = ours.seconds
+    report("preview of 100 clusters / 10 clusters", seconds[100], seconds[10], "s", 11)
+
+
+def _project(sandbox: handle.Sandbox, program: Path, clusters: int) -> Command:
+    folder = Path(tempfile.mkdtemp(dir=sandbox.folder))
+    runtime = {"name": "python", "options": {"virtualenv": sys.prefix}}
+    (folder / "Pulumi.yaml").write_text(json.dumps({"name": "gpufleet", "runtime": runtime}))
+    shutil.copy(program, folder / "__main__.py")
+    fleet = write_fleet(folder / "Pulumi.bench.yaml", clusters)
+    (folder / "objects.json").write_bytes(subprocess.check_output([_GPUFLEET, "render", "--json", fleet]))
+    environment = sandbox.environment | {"PULUMI_BACKEND_URL": folder.as_uri()}
+    pulumi = sandbox.folder / "bin/pulumi"
+    subprocess.run([pulumi, "stack", "init", "bench"], cwd=folder, env=environment, check=True, capture_output=True)
+    return Command([pulumi, "preview", "--non-interactive"], folder, environment)
+
+
+typer.run(main)

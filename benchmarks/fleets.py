@@ -1,0 +1,31 @@
+"""Stacks of any size."""
+
+from pathlib import Path
+
+from gpufleet.inputs.yaml_writer import to_yaml
+from sandbox.handle import CONTEXT
+
+_POOLS_PER_CLUSTER = 10
+_GPUS = ("l4", "a100", "v100")
+
+
+def write_fleet(path: Path, clusters: int) -> Path:
+    pools = {
+        f"pool-{number}": {
+            "gpu": {"type": _GPUS[number % len(_GPUS)], "count": 2},
+            "zones": ["us-central1-a"],
+            "autoscaling": {"min": 0, "max": 4},
+            "labels": {"team": f"team-{number}"},
+        }
+        for number in range(_POOLS_PER_CLUSTER)
+    }
+    cluster = {
+        "project": "acme-ml",
+        "region": "us-central1",
+        "kubernetesVersion": "v1.34.3",
+        "machineDefaults": {"image": "capi-ubuntu-2404-v1-34-3"},
+        "pools": pools,
+    }
+    entries = {f"cluster-{number}": cluster for number in range(clusters)}
+    path.write_text(to_yaml({"config": {"kubernetes:context": CONTEXT, "gpufleet:gcpClusters": entries}}))
+    return path

@@ -1,0 +1,10 @@
+# Three mistakes, to show what `gpufleet check` says.
+config:
+  gpufleet:gcpTemplates:
+    render:
+      machineType: n1-standard-8
+      gpu: {type: v100, count: 3}
+    serve:
+      gpu: {type: l4}
+      bootDisk: {type: pd-standard}
+      provisoning: spot

@@ -1,0 +1,46 @@
+"""The README's commands and the runbook's, as a new user types them, in a copy of the checkout."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import psutil
+
+from tests.docs import snippets
+from tests.samples import ROOT
+
+
+def shell(folder, script):
+    done = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return done.stdout
+
+
+def rows(table):
+    """Without the random ends of the VMs' names."""
+    return [
+        re.sub(r"(-\w{5})+ ", " ", line, count=1).split() for line in table.splitlines() if line.startswith("train-")
+    ]
+
+
+def test_the_demo_and_the_runbook(tmp_path):
+    folder = shutil.copytree(ROOT, tmp_path / "checkout", ignore=shutil.ignore_patterns(".*"))
+    (folder / ".venv").symlink_to(sys.prefix)
+    scripts = dict.fromkeys(("README.md", "operations.md"), "")
+    for page, text in snippets("sh"):
+        scripts[page] += text
+    # `make test` is this suite's sibling.
+    start, stop, _ = scripts["README.md"].splitlines()
+    try:
+        ((_, table),) = snippets("text")
+        assert rows(shell(folder, start)) == rows(table)
+        assert (folder / "Pulumi.dev.yaml").read_text() == (ROOT / "Pulumi.dev.yaml").read_text()
+        printed = shell(folder, f"source .sandbox/env\n{scripts['operations.md']}")
+        assert "guestAccelerators.count: 1 -> 2" in printed and '"state": "ready"' in printed
+        assert "VMs left: 0. Cloud resources of any kind left: 0." in shell(folder, stop)
+    finally:
+        shell(folder, "make sandbox-stop")
+    assert [
+        each.info for each in psutil.process_iter(["cmdline"]) if str(folder) in " ".join(each.info["cmdline"] or [])
+    ] == []

@@ -1,0 +1,66 @@
+"""Every snippet in the manual runs. The end-to-end suite has the `sh` ones."""
+
+import re
+import shlex
+
+import pulumi
+import pytest
+
+from gpufleet.fleet import check_fleet
+from gpufleet.inputs.config import StackConfig
+from gpufleet.inputs.problems import Report
+from gpufleet.inputs.trees import merged
+from gpufleet.inputs.yaml_reader import read_yaml
+from tests import mocks
+from tests.docs import PAGES, snippets
+from tests.samples import ROOT
+
+
+def config_in(content):
+    return read_yaml(content).root.value["config"]
+
+
+@pytest.mark.parametrize(("page", "text"), snippets("yaml"))
+def test_yaml(page, text, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    report = Report()
+    check_fleet(
+        StackConfig(merged(config_in((ROOT / "examples/Pulumi.prod.yaml").read_bytes()), config_in(text.encode()))),
+        report,
+    )
+    assert [str(problem) for problem in report.problems if problem.severity == "error"] == []
+
+
+@pytest.mark.parametrize(("page", "text"), snippets("python"))
+def test_python(page, text, monkeypatch):
+    monkeypatch.setattr(pulumi.StackReference, "require_output", lambda _, name: pulumi.Output.from_input(name))
+    result = mocks.run(lambda: exec(text, {}))
+    assert any(each.request.type.startswith(("gcp:", "kubernetes:")) for each in result.resources)
+
+
+@pytest.mark.parametrize(("page", "text"), snippets("console"))
+def test_console(page, text, cli, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    command, *lines = text.splitlines()
+    assert command.startswith("$ gpufleet ")
+    printed = "".join(line.rstrip() + "\n" for line in cli(*shlex.split(command)[2:]).out.splitlines())
+    assert re.fullmatch("".join(r"(.*\n)*?" if line == "..." else re.escape(line) + "\n" for line in lines), printed), (
+        printed
+    )
+
+
+def test_no_snippet_escapes_the_tests():
+    # `text` is the demo's table, which the demo test compares.
+    assert len(snippets()) == sum(
+        len(snippets(kind)) for kind in ("yaml", "python", "console", "sh", "text", "mermaid")
+    )
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            file = page.parent / target if target else page
+            assert file.exists(), (page.name, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.+)$", file.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in {heading.lower().replace(" ", "-") for heading in headings}, (page.name, anchor)
