@@ -13,6 +13,19 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from sandbox.processes import LOOPBACK
 
 
+_SIGNS_CERTIFICATES = x509.KeyUsage(
+    digital_signature=True,
+    content_commitment=False,
+    key_encipherment=False,
+    data_encipherment=False,
+    key_agreement=False,
+    key_cert_sign=True,
+    crl_sign=True,
+    encipher_only=False,
+    decipher_only=False,
+)
+
+
 @dataclass(frozen=True)
 class Certificates:
     """A folder with an authority's `ca.crt`, and a `tls.crt` and `tls.key` that it signed."""
@@ -43,7 +56,7 @@ def issue_certificates(folder: Path, authority: tuple[str, str] | None = None) -
         ca = (
             _draft("sandbox authority", _name("sandbox authority"), ca_key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
-            .add_extension(x509.KeyUsage(True, *[False] * 4, True, True, False, False), critical=True)
+            .add_extension(_SIGNS_CERTIFICATES, critical=True)
             .sign(ca_key, hashes.SHA256())
         )
     key = new_key()

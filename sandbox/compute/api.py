@@ -113,7 +113,7 @@ class ComputeApi:
 
 def _summary(vm: Document) -> Document:
     """A VM as it was requested."""
-    accelerator = next(iter(vm.get("guestAccelerators", [])), {})
+    accelerator: Document = next(iter(vm.get("guestAccelerators", [])), {})
     scheduling = vm.get("scheduling", {})
     return {
         "name": vm["name"],

@@ -33,7 +33,7 @@ class SshGuest(paramiko.ServerInterface):
         self._users = {}
         for part in email.message_from_string(user_data).walk():
             if part.get_content_type() == "text/cloud-config":
-                config = yaml.safe_load(bytes(part.get_payload(decode=True)))  # type: ignore[arg-type]
+                config = yaml.safe_load(bytes(part.get_payload(decode=True)))
                 self._users |= {user["name"]: user for user in config.get("users", [])}
                 if "ssh_keys" in config:
                     self._host_key = paramiko.ECDSAKey(file_obj=io.StringIO(config["ssh_keys"]["ecdsa_private"]))
