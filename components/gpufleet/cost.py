@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gpufleet.capi.scaling import Size
 from gpufleet.gcp import demand as gcp
+from gpufleet.gcp.group.plan import GroupPlan
 from gpufleet.gcp.machine import Machine
 from gpufleet.gcp.places import region_of
 from gpufleet.gcp.prices import Price, vm_price
@@ -74,7 +75,10 @@ def monthly(hourly: float | None) -> float | None:
 
 
 def estimate(
-    templates: Iterable[TemplatePlan], on_gcp: Iterable[gcp.Demand], on_nutanix: Iterable[nutanix.Demand]
+    templates: Iterable[TemplatePlan],
+    groups: Iterable[GroupPlan],
+    on_gcp: Iterable[gcp.Demand],
+    on_nutanix: Iterable[nutanix.Demand],
 ) -> Estimate:
     """A template runs nothing itself, so its line has only the price of one VM."""
     lines = []
@@ -82,6 +86,9 @@ def estimate(
         region = template.region or next(map(region_of, template.zones), None)
         lines.append(_gcp_line(f"{template.name} (template)", template.machine, region, Size(0, 0)))
     lines += [_gcp_line(demand.name, demand.machine, demand.region, demand.size) for demand in on_gcp]
+    lines += [
+        Line(group.name, "another stack's template", None, group.size, None) for group in groups if not group.template
+    ]
     for demand in on_nutanix:
         if not demand.builds_image:
             machine = demand.machine
@@ -94,4 +101,5 @@ def estimate(
 def _gcp_line(name: str, machine: Machine, region: str | None, size: Size) -> Line:
     hardware = machine.hardware
     price = vm_price(hardware, region, machine.provisioning)
-    return Line(name, f"{hardware.machine_type} {machine.provisioning}", hardware.cards, size, price)
+    share = f", {hardware.gpu_fraction:g} of a GPU" if hardware.gpu_fraction < 1 else ""
+    return Line(name, f"{hardware.machine_type} {machine.provisioning}{share}", hardware.cards, size, price)

@@ -86,7 +86,9 @@ class Fleet:
 
     @property
     def cost(self) -> Estimate:
-        return estimate(self.prepared("gcpTemplates"), self.gcp_demands, self.nutanix_demands)
+        return estimate(
+            self.prepared("gcpTemplates"), self.prepared("gcpGroups"), self.gcp_demands, self.nutanix_demands
+        )
 
     def check_live(self, *, force: bool = False) -> None:
         gcp_live.check_live(self.gcp_demands, self.config.values.get("gcp:project"), force=force)

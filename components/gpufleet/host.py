@@ -50,14 +50,8 @@ class Host(ComponentProvider):
             report.settle()
             component = kind(name, args, options)
         except FleetError as error:
-            faults: list[pulumi.InputPropertyErrorDetails] = [
-                {
-                    "property_path": ".".join(camel_case(str(step)) for step in one.path[1:]),
-                    "reason": f"{one.message} [{one.rule}]",
-                }
-                for one in error.problems
-            ]
-            raise pulumi.InputPropertiesError("gpufleet refused the configuration", faults) from None
+            # The host reports any other exception as a crash.
+            raise pulumi.InputPropertiesError(str(error), []) from None
         outputs = {camel_case(output): getattr(component, output) for output in inspect.get_annotations(kind)}
         return ConstructResult(component.urn, outputs)
 

@@ -86,7 +86,7 @@ class SshGuest(paramiko.ServerInterface):
                     process.stdin.write(chunk)
             while chunk := process.stdout.read(65536):
                 channel.sendall(chunk)
-            channel.send_exit_status(process.wait())
+            channel.send_exit_status(abs(process.wait()))
             channel.close()
         if (reboot := self._jail.root / "run/reboot").exists():
             reboot.rename(reboot.with_name("rebooted"))

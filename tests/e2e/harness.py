@@ -51,10 +51,12 @@ class Run:
 class Stack:
     """Each has a namespace and a simulated Google project of its own, both called `self.id`."""
 
-    def __init__(self, sandbox, folder, program=PROGRAM, virtualenv=sys.prefix, pulumi=None, with_class=False):
+    def __init__(
+        self, sandbox, folder, program=PROGRAM, virtualenv=sys.prefix, pulumi=None, with_class=False, name="test"
+    ):
         self.sandbox, self.folder, self.id = sandbox, folder, f"t{secrets.token_hex(4)}"
         self.api = sandbox.management
-        self.file = folder / "Pulumi.test.yaml"
+        self.file = folder / f"Pulumi.{name}.yaml"
         self.transcript = []
         self._pulumi = str(pulumi or sandbox.folder / "bin/pulumi")
         (folder / "state").mkdir()
@@ -70,7 +72,7 @@ class Stack:
         if with_class:
             install_class(self.api, self.id)
             self._fixtures = self._everything()
-        self.pulumi("stack", "init", "test")
+        self.pulumi("stack", "init", name)
         self.set({"kubernetes:context": CONTEXT})
 
     def set(self, changes):

@@ -65,7 +65,8 @@ def applied(sandbox, tmp_path_factory):
             "autoscaling": {"min": 1, "max": 4},
             "rollout": {"maxSurge": 1},
         },
-        "regional-flex": {"templateRef": "a3-flex-start", "zones": [A, B], "replicas": 2},
+        # This version of the provider has no regional resize request.
+        "regional-flex": {"templateRef": "a3-flex-start", "zones": [A, B], "replicas": 2, "resizeRequest": False},
     }
     for name, (_, gpu, count, _, zone, model) in CASES.items():
         reservation = {"reservation": "ours"} if model == "reservation-bound" else {}

@@ -117,6 +117,13 @@ def test_from_a_url_with_a_password_login_and_deleted_on_destroy(builds):
     builds.stack.up()
     (name,) = builds.images
     assert b"usermod --lock packer" in builds.state.captured[name]["/var/log/commands"]
+    (urn,) = {
+        line.split('"')[3]
+        for line in builds.stack.pulumi("stack", "export").output.splitlines()
+        if "BuiltImage::" in line and '"urn"' in line
+    }
+    assert "exists already" in builds.stack.up("--replace", urn, ok=False).output
+    assert builds.images == [name]
     builds.stack.destroy()
     assert builds.images == []
 

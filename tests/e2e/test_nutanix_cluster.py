@@ -100,6 +100,15 @@ def test_the_endpoint_cannot_change_and_protection_holds(stack):
     assert stack.objects() == before
 
 
+def test_a_copy_of_the_stack_can_neither_take_the_cluster_over_nor_destroy_it(stack, new_stack):
+    before, copy = (stack.objects(), pools(stack)), new_stack(name="copy")
+    cluster = samples.nutanix_cluster(namespace=stack.id, wait=False, deletionProtection=False)
+    copy.set(samples.config(nutanixClusters={"edge": cluster}) | {"kubernetes:context": CONTEXT})
+    assert "immutable" in copy.up(ok=False).output
+    copy.destroy()
+    assert (stack.objects(), pools(stack)) == before
+
+
 def test_removing_a_pool_leaves_the_other(stack):
     before = pools(stack)
     edit(stack, pools={"cpu": None})

@@ -27,6 +27,11 @@ ON_BOTH_CLOUDS = [
     (pool(patches=[{"kind": "Cluster", "merge": {"spec": {}}}]), "pools.gpu.patches[0].kind", "patch"),
     ({"patches": [{"kind": "Cluster", "merge": {"metadata": {"name": "x"}}}]}, "patches[0].merge.metadata", "patch"),
     ({"patches": [{"kind": "Secret", "merge": {"metadata": {}}}]}, "patches[0].kind", "patch"),
+    (
+        pool(patches=[{"kind": "MachineDeployment", "merge": {"spec": {"replicas": 9}}}]),
+        "pools.gpu.patches[0].merge",
+        "patch",
+    ),
     ({"controlPlane": {"replicas": 2}}, "controlPlane.replicas", "control-plane"),
     ({"controlPlane": {"replicas": 0}}, "controlPlane.replicas", "control-plane"),
     ({"kubernetesVersion": "1.34"}, "kubernetesVersion", "version"),

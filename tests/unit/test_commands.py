@@ -19,7 +19,7 @@ def diff(cli, stack):
         files = stack("old", **old), stack("new", **new)
         report = json.loads(cli("diff", *files, "--json").out)
         text = cli("diff", *files)
-        assert text.code == bool(report["refused"]) and "Monthly cost" in text.out
+        assert text.code == bool(report["refused"]) and all(change["name"] in text.out for change in report["changes"])
         return report
 
     return run
@@ -82,7 +82,13 @@ def test_diff_says_which_pool_rolls_why_and_how_many_gpus_it_needs_spare(diff):
         ({"pools": {"gpu": {"machineType": "g2-standard-4", "rollout": {"maxSurge": 0}}}}, {}),
         ({"pools": {"gpu": {"replicas": 3}}}, {"train/gpu": ["grow"]}),
         ({"pools": {"gpu": {"zones": [B]}}}, {"train/gpu": ["move"]}),
-        ({"pools": {"gpu": None, "new": {"zones": [A]}}}, {"train/gpu": ["delete"], "train/new": ["create"]}),
+        (
+            {"pools": {"gpu": None, "new": {"zones": [A]}}},
+            {"train/gpu": ["delete"], "train/gpu-operator (add-on)": ["delete"], "train/new": ["create"]},
+        ),
+        ({"driver": {"version": "595.91.07"}}, {"train/gpu-operator (add-on)": ["update"]}),
+        ({"addons": {"cni": {"repoUrl": "oci://mirror.invalid"}}}, {"train/cni (add-on)": ["replace"]}),
+        ({"pools": {"gpu": {"zones": [A, B], "zoneSizes": {A: 0, B: 2}}}}, {"train/gpu": ["grow", "move"]}),
         (
             {
                 "kubernetesVersion": "v1.35.0",
@@ -121,3 +127,21 @@ def test_diff_covers_nutanix_templates_and_groups(diff):
         change["name"]: (change["actions"], change["spareGpus"]) for change in diff(fleet(1), fleet(2))["changes"]
     }
     assert changes == {"t (template)": (["replace"], 0), "g": (["roll"], 2), "edge/gpu": (["roll"], 0)}
+
+
+def test_diff_says_that_moving_a_group_replaces_it(diff):
+    def fleet(zone):
+        return {"gcpGroups": {"g": {"template": "theirs", "zones": [zone], "rollout": {"automatic": False}}}}
+
+    report = diff(fleet(A), fleet(B))
+    assert [change["actions"] for change in report["changes"]] == [["replace"]]
+    assert report["cost"]["after"]["unpriced"] == ["g"] and report["cost"]["after"]["hourly"]["min"] is None
+
+
+def test_on_nutanix_a_hold_defers_only_an_upgrade(diff):
+    def fleet(version, build=""):
+        changes = {"kubernetesVersion": version, "machineDefaults": {"image": version + build}}
+        return {"nutanixClusters": {"edge": nutanix_cluster(**changes, pools={"gpu": {"holdUpgrade": True}})}}
+
+    for new, action in (fleet("v1.35.0"), "held"), (fleet("v1.34.3", "-b"), "roll"):
+        assert diff(fleet("v1.34.3"), new)["changes"][-1]["actions"] == [action]

@@ -116,6 +116,12 @@ def test_rules_run_on_an_output_once_it_is_known():
         mocks.run(lambda: gpufleet.GcpCluster("train", gcp_args(pulumi.Output.from_input(IMAGE.replace("34", "33")))))
 
 
+def test_a_secret_output_that_breaks_a_rule_is_not_quoted():
+    with pytest.raises(gpufleet.FleetError, match=r"service_account: this secret value") as raised:
+        mocks.run(lambda: gpufleet.GcpCluster("train", gcp_args(service_account=pulumi.Output.secret("canary"))))
+    assert "canary" not in str(raised.value)
+
+
 def test_errors_come_at_once_in_pythons_spelling_and_before_any_resource():
     result = mocks.Result()
 

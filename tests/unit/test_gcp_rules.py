@@ -63,6 +63,7 @@ def as_pool(machine):
         ({"gpu": {"type": "a100-80gb"}, "zones": ["us-west1-b"]}, "zones[0]", "zone", "us-central1-a"),
         ({"machineType": "a2-ultragpu-1g", "localSsds": 2}, "localSsds", "local-ssd", "375"),
         ({"gpu": {"type": "p4"}, "localSsds": 1}, "zones[0]", "local-ssd", "another zone"),
+        ({"machineType": "e2-standard-4", "localSsds": 1}, "localSsds", "local-ssd", "use none"),
         ({"allow": ["zones"]}, "allow[0]", "allow", "did you mean zone"),
     ],
 )

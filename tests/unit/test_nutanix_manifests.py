@@ -79,14 +79,21 @@ def test_labels_reach_only_their_own_pools_nodes():
 def test_a_vgpu_licence_travels_in_a_secret_and_nfd_runs_once():
     fleet = rendered(
         credentials=LOGINS | {"licence": {"token": CANARY}},
-        driver={"repository": "registry.invalid/grid", "version": "580.95.05-grid", "licenseCredentials": "licence"},
+        driver={
+            "repository": "registry.invalid/grid",
+            "version": "580.95.05-grid",
+            "licenseCredentials": "licence",
+            "repositoryCredentials": "hub",
+        },
         pools={"gpu": {"gpu": {"name": "NVIDIA A40-24Q", "mode": "vgpu"}}},
     )
     values = yaml.safe_load(bodies(fleet, "HelmChartProxy")[0]["spec"]["valuesTemplate"])
     assert values["nfd"] == {"enabled": False}
-    _, licence = yaml.safe_load_all(bodies(fleet, "Secret")[-1]["stringData"]["manifest.yaml"])
+    _, licence, pull = yaml.safe_load_all(bodies(fleet, "Secret")[-1]["stringData"]["manifest.yaml"])
     assert licence["metadata"]["name"] == values["driver"]["licensingConfig"]["secretName"]
     assert licence["stringData"]["client_configuration_token.tok"] == CANARY
+    assert values["driver"]["imagePullSecrets"] == [pull["metadata"]["name"]]
+    assert json.loads(pull["stringData"][".dockerconfigjson"]) == {"auths": {"registry.invalid": LOGINS["hub"]}}
     assert "canary" not in str([item.body for item in fleet.clusters[0].objects if item.kind != "Secret"])
 
 

@@ -94,6 +94,7 @@ def test_project_config_lies_beneath_the_stacks(run, tmp_path):
         (CLEAN.replace("      region", "\tregion").encode("utf-16"), 2, "YAML does not allow a tab"),
         (f"{CLEAN}---\n{CLEAN}", 2, "second YAML document"),
         (CLEAN.replace("acme", "acmé").encode("latin-1"), 2, "save it as UTF-8"),
+        (CLEAN.replace("region: ", "region:\xa0"), 2, "no-break space"),
         ("- a\n", 2, "a stack file is a map"),
         ("config: " + "[" * 500 + "]" * 500, 2, "nested more than 64"),
         ("a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), 2, "500,000 values"),

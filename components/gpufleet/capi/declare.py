@@ -8,6 +8,7 @@ import pulumi
 from gpufleet.capi.identity import check_identity
 from gpufleet.capi.objects import FIELD_MANAGER, PAYLOAD_KEYS, KubeObject, Manifests, SecretName
 from gpufleet.capi.resources import Applied
+from gpufleet.inputs.config import stack_name
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.trees import Json, map_leaves
 
@@ -27,7 +28,9 @@ class DeclaredCluster:
         )
         self._resources: dict[KubeObject, list[Applied]] = {}
         identity = manifests.identity
-        self._identity = Applied(identity.logical_name, identity.body, self._options(identity, []))
+        # The record is immutable, so a copy of this stack cannot apply its own and take the cluster over.
+        record = {**identity.body, "data": {**identity.body["data"], "stack": stack_name()}}
+        self._identity = Applied(identity.logical_name, record, self._options(identity, []))
         self._identity_checked = self._check_identity()
         for item in manifests.objects:
             self._resources[item] = self._declare(item)

@@ -8,10 +8,9 @@ from gpufleet.capi.args import ChartArgs
 from gpufleet.capi.objects import KubeObject, Renderer
 from gpufleet.capi.pool import Pool
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import when_known
 from gpufleet.nvidia.args import DriverArgs, DriverSource
 from gpufleet.nvidia.driver import Driver, resolve_driver
-from gpufleet.nvidia.operator import NAMESPACE, license_manifest, operator_values
+from gpufleet.nvidia.operator import NAMESPACE, driver_secrets, operator_values
 
 _REPOSITORY = "https://helm.ngc.nvidia.com/nvidia"
 _VERSION = "v26.7.0"
@@ -56,6 +55,6 @@ def render_gpu_operator(render: Renderer, operator: GpuOperator) -> list[KubeObj
     if not operator.chart:
         return []
     objects = [helm_release(render, "gpu-operator", operator.chart)]
-    if (token := operator.driver.license_token) is not None:
-        objects += resource_set(render, "vgpu-license", when_known(token, license_manifest), secret=True)
+    if (secrets := driver_secrets(operator.driver)) is not None:
+        objects += resource_set(render, "driver-secrets", secrets, secret=True)
     return objects

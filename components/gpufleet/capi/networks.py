@@ -26,6 +26,11 @@ class ClusterNetwork:
             "serviceDomain": self.domain,
         }
 
+    def check_room_for(self, nodes: int, node_prefix: int, at: At) -> None:
+        """The CNI gives each node a block of the Pod range."""
+        if nodes > (room := 2 ** max(0, node_prefix - self.pods.prefixlen)):
+            at.pod_cidr.warn("cidr", f"{self.pods} has room for {room} nodes, and there may be {nodes}; widen it")
+
     def check_clear_of(self, other: ipaddress.IPv4Network, description: str, at: At) -> None:
         for cidr, cidr_at in (self.pods, at.pod_cidr), (self.services, at.service_cidr):
             if cidr.overlaps(other):

@@ -13,6 +13,15 @@ from gpufleet.inputs.wording import listing, quoted, suggestion
 # Cluster API turns these into cloud-init data, and marks all of it as a Jinja template.
 _CLOUD_INIT_KINDS = ("KubeadmConfigTemplate", "KubeadmControlPlane")
 _METADATA_KEYS = ("labels", "annotations")
+# The rules, costs and diffs all rest on these.
+_MACHINE_KINDS = ("MachineDeployment", "KubeadmControlPlane", "GCPMachineTemplate")
+_MODELLED = {
+    "spec.replicas": "replicas",
+    "spec.version": "kubernetesVersion",
+    "spec.template.spec.version": "kubernetesVersion",
+    "spec.template.spec.instanceType": "machineType",
+    "spec.template.spec.guestAccelerators": "gpu",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,9 @@ def resolve_patches(args: Iterable[PatchArgs], at: At) -> tuple[Patch, ...]:
             if problem := _why_not(key, merge[key]):
                 at[index].merge[key].error("patch", problem)
                 del merge[key]
+        for path, ours in _MODELLED.items() if entry["kind"] in _MACHINE_KINDS else ():
+            if _reaches(merge, path.split(".")):
+                at[index].merge.error("patch", f"{path} would go unchecked and unpriced; set `{ours}` instead")
         if entry["kind"] in _CLOUD_INIT_KINDS and "spec" in merge:
             merge["spec"] = map_leaves(merge["spec"], lambda leaf: when_known(leaf, _jinja_literal))
         patches.append(Patch(entry["kind"], merge, at[index]))
@@ -48,6 +60,10 @@ def check_kinds(patches: Iterable[Patch], kinds: Collection[str]) -> None:
         if patch.kind not in kinds:
             fix = suggestion(patch.kind, sorted(kinds))
             patch.at.kind.error("patch", f"no object here has the kind {quoted(patch.kind)}; {fix}")
+
+
+def _reaches(tree: Any, path: list[str]) -> bool:
+    return not path or (isinstance(tree, dict) and path[0] in tree and _reaches(tree[path[0]], path[1:]))
 
 
 def _why_not(key: str, value: Any) -> str | None:

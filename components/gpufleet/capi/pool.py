@@ -83,15 +83,12 @@ def resolve_pool(
     )
 
 
-def health_check(*, unready_seconds: int, also_unhealthy: tuple[str, ...] = ()) -> Json:
-    """Replaces dead nodes however many there are. A percentage limit rounds down to none in a small pool."""
-    conditions = [("Ready", "False"), ("Ready", "Unknown"), *((name, "True") for name in also_unhealthy)]
+def health_check(*, unready_seconds: int, most_unhealthy: int | str) -> Json:
+    """Replaces dead nodes, unless more than `most_unhealthy` are dead at once."""
+    conditions = [
+        {"type": "Ready", "status": status, "timeoutSeconds": unready_seconds} for status in ("False", "Unknown")
+    ]
     return {
-        "checks": {
-            "nodeStartupTimeoutSeconds": 1200,
-            "unhealthyNodeConditions": [
-                {"type": name, "status": status, "timeoutSeconds": unready_seconds} for name, status in conditions
-            ],
-        },
-        "remediation": {"triggerIf": {"unhealthyLessThanOrEqualTo": "100%"}},
+        "checks": {"nodeStartupTimeoutSeconds": 1200, "unhealthyNodeConditions": conditions},
+        "remediation": {"triggerIf": {"unhealthyLessThanOrEqualTo": most_unhealthy}},
     }

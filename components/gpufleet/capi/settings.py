@@ -63,8 +63,8 @@ def with_machine_defaults(cluster: Mapping[str, Any], own: Mapping[str, Any], at
 
 
 def control_plane_args(cluster: Mapping[str, Any], at: At) -> tuple[Any, At]:
-    """Like a pool's, but a control plane takes no GPU, and etcd needs an odd count."""
-    defaults = {key: value for key, value in cluster.get("machine_defaults", {}).items() if key != "gpu"}
+    """Like a pool's, but it takes no GPU, its zones must not follow the pools', and etcd needs an odd count."""
+    defaults = {key: value for key, value in cluster.get("machine_defaults", {}).items() if key not in ("gpu", "zones")}
     own: Json = {"replicas": 1, **cluster.get("control_plane", {})}
     if own.pop("gpu", None):
         at.control_plane.gpu.error("control-plane", "no workload runs on a control plane; move the GPU to a pool")

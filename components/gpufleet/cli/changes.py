@@ -12,6 +12,11 @@ from gpufleet.fleet import Fleet
 from gpufleet.inputs.problems import Problem, Report
 from gpufleet.inputs.wording import quoted
 
+_NONE = Size(0, 0)
+# Its URL changes with the zone alone.
+_ACCELERATOR_TYPE = "guestAccelerators.type"
+_VAGUE_KEYS = ("count", "effect", "enabled", "key", "name", "type", "uuid", "version")
+
 
 @dataclass
 class Change:
@@ -68,45 +73,68 @@ def _change(old: MachineSet | None, new: MachineSet | None) -> Change:
     if old is None or new is None:
         change.actions.append("create" if new else "delete")
         return change
-    rolling = [zone for zone in old.specs if zone in new.specs and old.specs[zone] != new.specs[zone]]
-    if rolling:
-        change.actions.append(new.on_change)
-        change.reasons += dict.fromkeys(_differences(old.specs[rolling[0]], new.specs[rolling[0]]))
-        if new.on_change == "roll" and new.cards:
-            change.spare_gpus = sum(new.surge[zone] for zone in rolling) * new.cards.count
-    elif old.on_change == "held" and new.on_change != "held":
-        change.actions.append("release")
-        change.reasons.append("it rolls if anything changed while it was held")
-    if new.size.min > old.size.min or new.size.max > old.size.max:
+    if old.home != new.home:
+        change.actions.append("replace")
+        change.reasons += [*_differences(old.home, new.home), "the old one is deleted, with all that it runs"]
+    else:
+        _add_rolling(change, old, new)
+    _add_resizing(change, old, new)
+    return change
+
+
+def _add_rolling(change: Change, old: MachineSet, new: MachineSet) -> None:
+    kept = [zone for zone in old.specs if zone in new.specs]
+    rolling = [zone for zone in kept if old.specs[zone] != new.specs[zone]]
+    if not rolling:
+        if not kept:
+            change.reasons += _differences(next(iter(old.specs.values())), next(iter(new.specs.values())))
+        if old.on_change == "held" and new.on_change != "held":
+            change.actions.append("release")
+            change.reasons.append("it rolls if anything changed while it was held")
+        return
+    before, after = old.specs[rolling[0]], new.specs[rolling[0]]
+    hold_fails = new.held_against and all(before[key] == after[key] for key in new.held_against)
+    action = "roll" if hold_fails else new.on_change
+    change.actions.append(action)
+    change.reasons += dict.fromkeys(_differences(before, after))
+    if action == "roll" and new.cards:
+        change.spare_gpus = sum(new.surge[zone] for zone in rolling) * new.cards.count
+
+
+def _add_resizing(change: Change, old: MachineSet, new: MachineSet) -> None:
+    if _shrinks(new.size, old.size):
         change.actions.append("grow")
-    if new.size.min < old.size.min or new.size.max < old.size.max:
+    if _shrinks(old.size, new.size):
         change.actions.append("shrink")
     if new.size.autoscaled != old.size.autoscaled:
         change.actions.append("autoscale" if new.size.autoscaled else "fix size")
     if new.batch and new.size != old.size:
         change.reasons.append(f"a new resize request asks for {new.size.max} VMs beside those that still run")
-    if old.shares != new.shares and (old.size == new.size or old.shares.keys() != new.shares.keys()):
+    shares = {
+        zone: (old.shares.get(zone, _NONE), new.shares.get(zone, _NONE)) for zone in sorted({*old.shares, *new.shares})
+    }
+    if any(_shrinks(*pair) for pair in shares.values()) and any(_shrinks(*pair[::-1]) for pair in shares.values()):
         change.actions.append("move")
-        for zone in sorted({*old.shares, *new.shares}):
-            if old.shares.get(zone) != new.shares.get(zone):
-                change.reasons.append(f"{zone}: {old.shares.get(zone, 'none')} -> {new.shares.get(zone, 'none')}")
-    return change
+        change.reasons += [
+            f"{zone}: {before} -> {after}" for zone, (before, after) in shares.items() if before != after
+        ]
+
+
+def _shrinks(before: Size, after: Size) -> bool:
+    return after.min < before.min or after.max < before.max
 
 
 def _differences(old: Any, new: Any, name: str = "") -> Iterator[str]:
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in {**old, **new}:
             # A name and a value are one setting, which is best known by that name.
-            label = new.get("name", name) if key == "value" else f"{name}.{key}" if key in _VAGUE_KEYS else key
+            label = new.get("name", name) if key == "value" else f"{name}.{key}" if name and key in _VAGUE_KEYS else key
             yield from _differences(old.get(key), new.get(key), label)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for pair in zip(old, new, strict=True):
             yield from _differences(*pair, name)
-    elif old != new:
+    elif _brief(old) != _brief(new) or (old != new and name != _ACCELERATOR_TYPE):
         yield f"{name}: {_brief(old)} -> {_brief(new)}"
-
-
-_VAGUE_KEYS = ("count", "effect", "key", "name", "type", "uuid")
 
 
 def _brief(value: Any) -> str:

@@ -36,7 +36,8 @@ def diff(
             say()
         else:
             say("No machine is added, removed or replaced.")
-        _print_cost(before.cost, after.cost)
+        if any(line.billed for line in [*before.cost.lines, *after.cost.lines]):
+            _print_cost(before.cost, after.cost)
         for problem in refusals:
             say(f"refused: {problem.summary}", color="red")
     raise typer.Exit(1 if refusals else 0)

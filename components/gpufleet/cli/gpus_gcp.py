@@ -18,7 +18,7 @@ def _short_names() -> list[str]:
 def gcp(
     gpu: Annotated[str | None, typer.Argument(help="A GPU type, such as l4.", autocompletion=_short_names)] = None,
     count: Annotated[int | None, typer.Option("--count", "-n", min=1, help="GPUs in one machine.")] = None,
-    region: Annotated[str, typer.Option("--region", "-r", help="A region, or its start, such as europe.")] = "",
+    region: Annotated[str, typer.Option("--region", "-r", help="A zone, a region, or its start, such as europe.")] = "",
     as_json: JsonFlag = False,
 ) -> None:
     """Show machine types, zones and prices, cheapest first. With no arguments, one line for each GPU."""
@@ -27,7 +27,7 @@ def gcp(
         offer
         for model, accelerator in wanted
         for offer in offers_of(model, accelerator)
-        if count in (None, offer.hardware.gpu_count) and _is_in(offer.region, region.lower())
+        if count in (None, offer.hardware.gpu_count) and _is_in(offer, region.lower())
     ]
     offers.sort(key=lambda offer: price.hourly if (price := offer.standard or offer.spot) else float("inf"))
     if as_json:
@@ -61,9 +61,9 @@ def _wanted(gpu: str | None, count: int | None) -> list[tuple[GpuModel, str]]:
     return [(model, accelerator)]
 
 
-def _is_in(region: str, wanted: str) -> bool:
+def _is_in(offer: Offer, wanted: str) -> bool:
     """europe-west1 is not europe-west12."""
-    return region == wanted if wanted[-1:].isdigit() else region.startswith(wanted)
+    return wanted in (offer.region, *offer.zones) or (offer.region.startswith(wanted) and not wanted[-1:].isdigit())
 
 
 def _row(offer: Offer) -> list[object]:

@@ -1,6 +1,6 @@
 from gpufleet.capi.objects import KubeObject
 from gpufleet.cli.loading import FileArgument, StackOption, load
-from gpufleet.cli.output import JsonFlag, print_json
+from gpufleet.cli.output import JsonFlag, print_json, say
 from gpufleet.inputs.credentials import REDACTED
 from gpufleet.inputs.trees import Json
 from gpufleet.inputs.yaml_writer import to_yaml
@@ -10,6 +10,8 @@ def render(file: FileArgument = None, stack: StackOption = None, as_json: JsonFl
     """Print the Kubernetes objects that `pulumi up` would apply, with secret values redacted."""
     fleet = load(file, stack).valid()
     bodies = [_redacted(item) for cluster in fleet.clusters for item in (cluster.identity, *cluster.objects)]
+    if not bodies:
+        say("This stack has no clusters, so there are no Kubernetes objects.", err=True)
     if as_json:
         print_json({"apiVersion": "v1", "kind": "List", "items": bodies})
     else:

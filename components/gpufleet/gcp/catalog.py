@@ -45,7 +45,8 @@ class Series:
     nic: str | None = None
     provisioning: Sequence[str] = ("standard", "spot", "preemptible")
     doubtful: Mapping[str, str] = field(default_factory=dict)
-    local_ssds: Sequence[int] = ()
+    local_ssds: Sequence[int] | None = None
+    rdma: bool = False
     custom_memory_gib: Mapping[int, Sequence[int]] = field(default_factory=dict)
     gpu_fraction: Mapping[int, float] = field(default_factory=dict)
 

@@ -130,8 +130,10 @@ def _local_ssds(hardware: Hardware, count: int, waivers: Waivers, at: At) -> int
     if count and hardware.shape and hardware.shape.local_ssd_gib:
         bundled = hardware.shape.local_ssd_gib
         waivers.refuse(at, "local-ssd", f"{hardware.machine_type} comes with {bundled} GiB of local SSD; remove this")
-    elif count and counts and count not in counts:
-        waivers.refuse(at, "local-ssd", f"{hardware.machine_type} cannot take {count}; use {listing(counts)}")
+    elif count and counts is None:
+        at.warn("local-ssd", f"the catalog does not say how many {hardware.machine_type} takes; see Google's table")
+    elif count and count not in (counts or []):
+        waivers.refuse(at, "local-ssd", f"{hardware.machine_type} cannot take {count}; use {listing(counts or [])}")
     return at.within(count, 0, 32, "local-ssd")
 
 

@@ -75,8 +75,8 @@ def check_sold_in(hardware: Hardware, place: str, waivers: Waivers, at: At) -> N
         waivers.refuse(
             at,
             "zone",
-            f"{subject} is not sold in {region}; use {listing(choices[:8])}, "
-            "or set `allow: [zone]` if your project has it there",
+            f"{subject} is not sold in {region}; use {listing(choices[:8])}",
+            ", or set `allow: [zone]` if your project has it there",
         )
 
 

@@ -35,8 +35,8 @@ def shape_of(name: str, waivers: Waivers, at: At) -> MachineType | None:
     waivers.refuse(
         at,
         "unknown-machine-type",
-        f"{quoted(name)} is not in the catalog of {catalog_date()}; {_alternatives(name)}"
-        "If it is newer, describe it with `capacity`",
+        f"{quoted(name)} is not in the catalog of {catalog_date()}; {_alternatives(name)}",
+        " If it is newer, describe it with `capacity`",
     )
     return None
 
@@ -48,9 +48,9 @@ def _alternatives(name: str) -> str:
         key=lambda known: known.vcpus,
     )
     if sizes:
-        return f"{family} comes in {listing(known.name.rpartition('-')[2] for known in sizes)}. "
+        return f"{family} comes in {listing(known.name.rpartition('-')[2] for known in sizes)}."
     match = closest(name, machine_types())
-    return f"did you mean {match}? " if match else "check its spelling. "
+    return f"did you mean {match}?" if match else "check its spelling."
 
 
 def _custom_fault(shape: MachineType, *, extended: bool) -> str | None:

@@ -29,11 +29,11 @@ CATALOG_RULES = (
 class Waivers:
     rules: Sequence[str]
 
-    def refuse(self, at: At, rule: str, message: str) -> None:
+    def refuse(self, at: At, rule: str, message: str, way_past: str = "") -> None:
         if rule in self.rules:
             at.warn(rule, message)
         else:
-            at.error(rule, message)
+            at.error(rule, message + way_past)
 
 
 def resolve_waivers(args: GcpMachineArgs, at: At) -> Waivers:

@@ -51,8 +51,10 @@ class FleetError(pulumi.RunError):
 class Report:
     """Gathers problems, with keys spelt as their reader wrote them: camelCase, or snake_case in Python."""
 
-    def __init__(self, *, python: bool = False) -> None:
+    def __init__(self, *, python: bool = False, discreet: bool = False) -> None:
+        """`discreet` is for checking a secret, which a rule's own message would quote."""
         self.python = python
+        self._discreet = discreet
         self._problems: dict[Problem, None] = {}
         self._unusable: set[Path] = set()
 
@@ -74,6 +76,8 @@ class Report:
     def add(self, severity: Severity, rule: str, path: Path, message: str) -> None:
         if any(path[:depth] in self._unusable for depth in range(len(path) + 1)):
             return
+        if self._discreet and rule != "credentials":
+            message = "this secret value breaks the rule; pass it as plain text to see why"
         if self.python:
             message = re.sub(r"`[a-zA-Z.]+[`:]", lambda key: snake_case(key[0]), message)
         self._problems[Problem(severity, rule, path, message)] = None
@@ -151,10 +155,11 @@ class At:
         if not isinstance(value, pulumi.Output):
             return rule(value, self)
 
-        def check_known(known: Any) -> T:
-            report = Report(python=self.report.python)
+        def check_known(pair: list[Any]) -> T:
+            known, is_secret = pair
+            report = Report(python=self.report.python, discreet=is_secret and isinstance(known, str))
             result = rule(known, At(report, self.path))
             report.settle()
             return result
 
-        return value.apply(check_known)
+        return pulumi.Output.all(value, value.is_secret()).apply(check_known)

@@ -73,12 +73,18 @@ def read_yaml(content: bytes) -> Document:
     except yaml.reader.ReaderError as error:
         raise UnreadableError(f"this is not text ({error.reason}); save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
-        # Not str(error), which may quote a line that holds a password.
-        line, column = position = _position(error.problem_mark)
-        is_tab = b"".join(content.splitlines()[line - 1 : line])[column - 1 : column] == b"\t"
-        is_tab |= "tab character" in str(error.problem)
-        cause = "YAML does not allow a tab here; indent with spaces" if is_tab else f"invalid YAML: {error.problem}"
-        raise UnreadableError(cause, position) from None
+        raise UnreadableError(_cause(error, content), _position(error.problem_mark)) from None
+
+
+def _cause(error: yaml.MarkedYAMLError, content: bytes) -> str:
+    """Never `str(error)`, which may quote a line that holds a password."""
+    line, column = _position(error.problem_mark)
+    lines = content.splitlines()[max(0, line - 2) : line]
+    if "tab character" in str(error.problem) or b"".join(lines[-1:])[column - 1 : column] == b"\t":
+        return "YAML does not allow a tab here; indent with spaces"
+    if "\N{NO-BREAK SPACE}".encode() in b"".join(lines):
+        return "this line or the one above has a no-break space, as web pages do; type a plain space"
+    return f"invalid YAML: {error.problem}"
 
 
 class _Reader:

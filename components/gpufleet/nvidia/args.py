@@ -24,6 +24,8 @@ class DriverArgs(TypedDict):
     """The operator's driver version. Default: a pinned release of the 580 branch."""
     repository: NotRequired[str]
     """The registry path that holds your own `driver` image, which vGPU needs. Default: NVIDIA's."""
+    repository_credentials: NotRequired[CredentialsArgs]
+    """Credentials with the `username` and `password` that pull from `repository`. Default: none."""
     license_credentials: NotRequired[CredentialsArgs]
     """Credentials with the `token` of a vGPU licence. Default: none."""
     signed: NotRequired[bool]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pulumi
 
-from gpufleet.inputs.credentials import require
+from gpufleet.inputs.credentials import CredentialsArgs, require
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.wording import listing, quoted
 from gpufleet.nvidia.args import DriverArgs, DriverSource
@@ -23,23 +23,27 @@ class Driver:
     source: DriverSource
     version: str
     repository: str | None
+    repository_login: CredentialsArgs | None
     signed: bool
     license_token: pulumi.Input[str] | None
 
 
 def resolve_driver(args: DriverArgs, cards: Sequence[Cards], at: At, *, vgpu_needs_license: bool) -> Driver:
-    token = None
+    token = login = None
+    if "repository_credentials" in args:
+        login = require(args["repository_credentials"], at.repository_credentials, "username", "password")
     if "license_credentials" in args:
         token = require(args["license_credentials"], at.license_credentials, "token")["token"]
     driver = Driver(
         source=args.get("source", DriverSource.OPERATOR),
         version=args.get("version", DEFAULT_VERSION),
         repository=args.get("repository"),
+        repository_login=login,
         signed=args.get("signed", False),
         license_token=token,
     )
     if driver.source is not DriverSource.OPERATOR:
-        for key in sorted(args.keys() & {"version", "repository", "license_credentials"}):
+        for key in sorted(args.keys() & {"version", "repository", "repository_credentials", "license_credentials"}):
             getattr(at, key).error(
                 "driver", f"this has no effect with `source: {driver.source}`; remove it, or use `source: operator`"
             )

@@ -1,8 +1,9 @@
-"""Helm values for NVIDIA's GPU Operator, and the licence that goes beside it."""
+"""Helm values for NVIDIA's GPU Operator, and the Secrets that go beside it."""
 
+import json
 from collections.abc import Sequence
 
-from gpufleet.inputs.trees import Json, pruned
+from gpufleet.inputs.trees import Json, Text, pruned, when_known
 from gpufleet.inputs.yaml_writer import to_yaml
 from gpufleet.nvidia.args import DriverSource
 from gpufleet.nvidia.driver import Driver
@@ -10,6 +11,7 @@ from gpufleet.nvidia.sharing import GPU_RESOURCE, NodeGpus
 
 NAMESPACE = "gpu-operator"
 _LICENSE_SECRET = "licensing-config"
+_PULL_SECRET = "driver-repository"
 # Naming each pool's taints here would restart every pool's driver whenever one of them changed.
 _EVERY_TAINT = [{"operator": "Exists"}]
 
@@ -35,16 +37,27 @@ def operator_values(driver: Driver, nodes: Sequence[NodeGpus], *, with_nfd: bool
     )
 
 
-def license_manifest(token: str) -> str:
-    return to_yaml(
-        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
-        {
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "metadata": {"name": _LICENSE_SECRET, "namespace": NAMESPACE},
-            "stringData": {"gridd.conf": "FeatureType=1\n", "client_configuration_token.tok": token},
-        },
-    )
+def driver_secrets(driver: Driver) -> Text | None:
+    """A manifest with the licence and the pull Secret, for the workload cluster."""
+    if driver.license_token is None and driver.repository_login is None:
+        return None
+
+    def secret(name: str, kind: str, data: Json) -> Json:
+        metadata = {"name": name, "namespace": NAMESPACE}
+        return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": kind, "stringData": data}
+
+    def manifest(known: Json) -> str:
+        objects = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}]
+        if token := known["token"]:
+            files = {"gridd.conf": "FeatureType=1\n", "client_configuration_token.tok": token}
+            objects.append(secret(_LICENSE_SECRET, "Opaque", files))
+        if login := known["login"]:
+            host = (driver.repository or "nvcr.io").partition("/")[0]
+            config = json.dumps({"auths": {host: {key: login[key] for key in ("username", "password")}}})
+            objects.append(secret(_PULL_SECRET, "kubernetes.io/dockerconfigjson", {".dockerconfigjson": config}))
+        return to_yaml(*objects)
+
+    return when_known({"token": driver.license_token, "login": driver.repository_login}, manifest)
 
 
 def _driver_values(driver: Driver) -> Json:
@@ -55,6 +68,7 @@ def _driver_values(driver: Driver) -> Json:
         "enabled": True,
         "version": driver.version,
         "repository": driver.repository,
+        "imagePullSecrets": [_PULL_SECRET] if driver.repository_login else None,
         "licensingConfig": None if driver.license_token is None else licensing,
     }
 

@@ -37,7 +37,7 @@ class GcpNetworkArgs(TypedDict):
 
 
 class GcpControlPlaneArgs(GcpMachineArgs):
-    """The control plane. It inherits `machineDefaults`, apart from `gpu`."""
+    """The control plane. It inherits `machineDefaults`, apart from `gpu` and `zones`."""
 
     replicas: NotRequired[int]
     """An odd number. Default: 1."""

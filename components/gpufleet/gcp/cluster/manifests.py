@@ -66,6 +66,8 @@ def _identity(plan: ClusterPlan, render: Renderer) -> KubeObject:
             "region": plan.region,
             "network.name": plan.vpc.name,
             "controlPlane.endpointAccess": "internal" if internal else "public",
+            # CAPG changes the load balancer's backends only when their number changes.
+            "controlPlane.zones": ", ".join(plan.control_plane.zones) or "the whole region",
             "credentials": "a key of its own" if plan.credentials else "the controller's identity",
             **({"network.subnet": plan.vpc.subnet or plan.vpc.name} if internal else {}),
         }
@@ -172,6 +174,7 @@ def _pool_zone(
     )
     if not machine.interruptible:
         return [*templates, deployment]
-    # CAPG never restarts a preempted VM.
-    check = {"spec": owned | health_check(unready_seconds=120)}
+    # CAPG never restarts a preempted VM. A node that reboots into MIG mode must not be taken for one.
+    reboots = pool.gpus and pool.gpus.mig_profile
+    check = {"spec": owned | health_check(unready_seconds=600 if reboots else 120, most_unhealthy="100%")}
     return [*templates, deployment, render.object(CORE, "MachineHealthCheck", role, check, name=name, after=[cluster])]

@@ -30,7 +30,7 @@ from gpufleet.nvidia.driver import check_secure_boot
 
 # Images by Kubernetes minor. The autoscaler reads Cluster API's v1beta2 references from 1.33.6 on.
 _CLOUD_CONTROLLER = "registry.k8s.io/cloud-provider-gcp/cloud-controller-manager"
-_CLOUD_CONTROLLER_TAGS = {30: "v30.1.4", 32: "v32.2.5", 33: "v33.4.0", 34: "v34.2.0", 35: "v35.0.0", 36: "v36.3.8"}
+_CLOUD_CONTROLLER_TAGS = {30: "v30.0.0", 32: "v32.2.5", 33: "v33.1.1", 34: "v34.2.0", 35: "v35.0.0", 36: "v36.0.7"}
 _AUTOSCALER = "registry.k8s.io/autoscaling/cluster-autoscaler"
 _AUTOSCALER_TAGS = {33: "v1.33.6", 34: "v1.34.3", 35: "v1.35.2", 36: "v1.36.1"}
 
@@ -89,6 +89,7 @@ def resolve_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
     for name, own in sorted(args.get("pools", {}).items()):
         pool_args, pool_at = with_machine_defaults(args, own, at, at.pools[name])
         pools.append(resolve_gcp_pool(name, pool_args, placement, pool_at))
+    network.check_room_for(control_plane.replicas + sum(pool.pool.size.max for pool in pools), 26, at)
     addons = args.get("addons", {})
     operator = resolve_gpu_operator(
         args.get("driver", {}),

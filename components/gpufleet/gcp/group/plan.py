@@ -8,6 +8,8 @@ from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.demand import Demand
 from gpufleet.gcp.group.args import GcpInstanceGroupArgs, GroupRolloutArgs
 from gpufleet.gcp.images import resolve_project
+from gpufleet.gcp.links import check_link
+from gpufleet.gcp.overrides import resolve_overrides
 from gpufleet.gcp.places import region_of, resolve_zones
 from gpufleet.gcp.template.args import TerminationAction
 from gpufleet.gcp.template.plan import TemplatePlan
@@ -92,7 +94,13 @@ def prepare_group(name: str, args: GcpInstanceGroupArgs, at: At) -> GroupPlan:
     if args.get("resize_request") and not flex_start:
         at.resize_request.error("scheduling", "this is for flex-start; set the template's `provisioning`, or remove it")
     project = resolve_project(args["project"], at.project) if "project" in args else None
+    region = region_of(zones[0]) if zones else None
+    if "template" in args:
+        check_link(args["template"], "instanceTemplates", region, at.template)
     if template:
+        for nic in template.inputs.get("network_interfaces", []):
+            if isinstance(nic, dict) and isinstance(subnet := nic.get("subnetwork"), str) and "/" in subnet:
+                check_link(subnet, "subnetworks", region, at.zones)
         _check_termination(template, at.template_ref)
         if project and template.project and project != template.project:
             at.project.error("project", f"a group must be in its template's project; use {template.project}")
@@ -108,7 +116,7 @@ def prepare_group(name: str, args: GcpInstanceGroupArgs, at: At) -> GroupPlan:
         flex_start=flex_start,
         resize_request=flex_start and args.get("resize_request", True),
         live_checks=args.get("live_checks", False),
-        overrides=args.get("overrides", {}),
+        overrides=resolve_overrides(args.get("overrides", {}), at.overrides),
         at=at,
     )
 

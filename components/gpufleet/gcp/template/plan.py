@@ -7,8 +7,9 @@ from typing import Protocol, runtime_checkable
 
 from gpufleet.gcp.identities import SCOPES, service_account_email
 from gpufleet.gcp.images import resolve_project
+from gpufleet.gcp.links import check_link
 from gpufleet.gcp.machine import LARGEST_DISK_GIB, Machine, known_disk_type, resolve_machine
-from gpufleet.gcp.overrides import overridden
+from gpufleet.gcp.overrides import overridden, resolve_overrides
 from gpufleet.gcp.places import check_sold_in, region_of, resolve_region, resolve_zones
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs, NicType
 from gpufleet.gcp.template.boot import Boot, resolve_boot
@@ -63,13 +64,16 @@ def prepare_template(name: str, args: GcpInstanceTemplateArgs, at: At) -> Templa
     scheduling = resolve_scheduling(args, machine.provisioning, at)
     boot = resolve_boot(args, machine, at)
     hardware = machine.hardware
+    if not args.keys() & {"gpu", "machine_type"}:
+        at.warn("required", f"with no `gpu` or `machineType`, this is an {hardware.machine_type} with no GPU")
     zone_regions = {region_of(zone) for zone in zones}
-    # A global template needs a region only to find its subnets by name.
-    subnet_region = zone_regions.pop() if len(zone_regions) == 1 and "subnet" in args else None
+    used_in = region or (zone_regions.pop() if len(zone_regions) == 1 else None)
+    _check_links(args, used_in, at)
     inputs = {
         "name_prefix": f"{name}-",
         "project": project,
-        "region": region or subnet_region,
+        # A global template needs a region only to find its subnets by name.
+        "region": used_in if region or "subnet" in args else None,
         "machine_type": hardware.machine_type,
         # A template takes the accelerator's bare name, where an instance takes a URL.
         "guest_accelerators": hardware.accelerator and [{"type": hardware.accelerator, "count": hardware.gpu_count}],
@@ -97,9 +101,21 @@ def prepare_template(name: str, args: GcpInstanceTemplateArgs, at: At) -> Templa
         image=boot.image,
         scheduling=scheduling,
         retain=args.get("retain", False),
-        inputs=overridden(inputs, args.get("overrides", {})),
+        inputs=overridden(inputs, resolve_overrides(args.get("overrides", {}), at.overrides)),
         at=at,
     )
+
+
+def _check_links(args: GcpInstanceTemplateArgs, region: str | None, at: At) -> None:
+    links = [
+        (args.get("network"), "networks", at.network),
+        (args.get("subnet"), "subnetworks", at.subnet),
+        (args.get("placement_policy"), "resourcePolicies", at.placement_policy),
+        *((nic["subnet"], "subnetworks", at.extra_nics[n].subnet) for n, nic in enumerate(args.get("extra_nics", []))),
+    ]
+    for link, collection, link_at in links:
+        if link is not None:
+            check_link(link, collection, region, link_at)
 
 
 def _disks(args: GcpInstanceTemplateArgs, machine: Machine, boot: Boot, at: At) -> list[Json]:
@@ -129,6 +145,8 @@ def _interfaces(args: GcpInstanceTemplateArgs, machine: Machine, at: At) -> list
     for index, nic in enumerate(args.get("extra_nics", [])):
         if nic_type and nic.get("type") is NicType.VIRTIO_NET:
             at.extra_nics[index].type.error("nic", f"{machine.hardware.machine_type} has no VirtIO; use {nic_type}")
+        elif nic.get("type") is NicType.MRDMA and machine.hardware.series.exact and not machine.hardware.series.rdma:
+            at.extra_nics[index].type.error("nic", f"{machine.hardware.machine_type} has no RDMA; leave `type` out")
         interfaces.append(
             pruned({"subnetwork": nic["subnet"], "nic_type": nic["type"].value if "type" in nic else nic_type})
         )

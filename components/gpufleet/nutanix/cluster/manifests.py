@@ -21,7 +21,6 @@ _PROVIDER_LABEL = {"cluster.x-k8s.io/provider": "nutanix"}
 # These live inside the Cluster, in lists that a merge could only replace, so patches name them by their own kinds.
 _CLUSTER_CONFIG = "NutanixClusterConfig"
 _POOL_KINDS = _WORKER_CONFIG, _DEPLOYMENT = "NutanixWorkerNodeConfig", "MachineDeployment"
-_NODE_TROUBLES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 
 
 def prepare_cluster(entry: str, args: NutanixClusterArgs, at: At) -> Manifests[ClusterPlan]:
@@ -58,7 +57,13 @@ def prepare_cluster(entry: str, args: NutanixClusterArgs, at: At) -> Manifests[C
     )
     objects = [*foundation, cluster]
     check_kinds(settings.patches, {*patchable_kinds(objects), _CLUSTER_CONFIG, *(_POOL_KINDS if plan.pools else ())})
-    identity = render.identity({"controlPlaneEndpoint.host": plan.host, "controlPlaneEndpoint.port": str(plan.port)})
+    identity = render.identity(
+        {
+            "prism.url": plan.prism.url,
+            "controlPlaneEndpoint.host": plan.host,
+            "controlPlaneEndpoint.port": str(plan.port),
+        }
+    )
     return Manifests(plan, settings, identity, cluster, objects)
 
 
@@ -91,12 +96,13 @@ def _deployment(plan: ClusterPlan, nutanix_pool: NutanixPool) -> Json:
     annotations = pool.autoscaler_annotations(pool.size, nutanix_pool.capacity, {})
     if pool.held:
         annotations["topology.cluster.x-k8s.io/defer-upgrade"] = ""
+    # CAPX never retries a machine that found no free card, and the class's limit of 40% rounds down to none.
+    check = health_check(unready_seconds=600, most_unhealthy=max(2, pool.size.max * 2 // 5))
     spec = {
         "replicas": pool.size.replicas,
         "rollout": pool.rollout.strategy,
         "deletion": pool.rollout.deletion,
-        # CAPX never retries a machine that found no free card, and the class's check spares a small pool.
-        "healthCheck": health_check(unready_seconds=300, also_unhealthy=_NODE_TROUBLES) if pool.gpus else None,
+        "healthCheck": check if pool.gpus else None,
     }
     draft = {"kind": _DEPLOYMENT, "metadata": {"labels": pool.synced_labels, "annotations": annotations}, "spec": spec}
     final = patched(pruned(draft), [*plan.settings.patches, *pool.patches])

@@ -95,6 +95,7 @@ def resolve_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan
     for name, own in sorted(args.get("pools", {}).items()):
         pool_args, pool_at = with_machine_defaults(args, own, at, at.pools[name])
         pools.append(resolve_nutanix_pool(name, with_own_image(pool_args, own), settings, pool_at))
+    network.check_room_for(plane_args["replicas"] + sum(pool.pool.size.max for pool in pools), 24, at)
     cluster_class = args.get("cluster_class", "nutanix-quick-start")
     if not is_dns_name(cluster_class):
         at.cluster_class.error("name", f"{quoted(cluster_class)} is not a ClusterClass name; see `kubectl get cc`")

@@ -38,6 +38,11 @@ class ImageBuild:
         """The image's UUID."""
         self._remove_temporaries()
         if existing := self._prism.images(self._name):
+            if not self._job["retain"]:
+                raise CloudError(
+                    f"{self._name} exists already, and `retain: false` would delete it from under whatever uses it; "
+                    "remove that key, or delete the image in Prism"
+                )
             self._log("this image exists already, so nothing is built")
             return str(existing[0].ext_id)
         self._check_gpu_is_free()

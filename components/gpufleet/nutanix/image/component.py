@@ -4,6 +4,7 @@ import json
 import pulumi
 
 from gpufleet.inputs.accept import accept
+from gpufleet.inputs.config import stack_name
 from gpufleet.inputs.trees import when_known
 from gpufleet.nutanix.args import OwnImage
 from gpufleet.nutanix.image.args import NutanixImageArgs
@@ -59,7 +60,8 @@ class NutanixImage(pulumi.ComponentResource):
 
         machine = build.machine
         job = {
-            "builder": plan.builder_name(f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"),
+            "builder": plan.builder_name(stack_name()),
+            "retain": plan.retain,
             "url": plan.url,
             "checksum": plan.checksum,
             **vars(build),

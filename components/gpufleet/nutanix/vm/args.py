@@ -13,6 +13,6 @@ class NutanixVmArgs(NutanixMachineArgs):
     prism: PrismArgs
     """The Prism Central that runs it."""
     user_data: NotRequired[pulumi.Input[str]]
-    """cloud-init user data, kept as a secret. A change replaces the VM. Default: none."""
+    """cloud-init user data, kept as a secret. It runs at first boot, so later changes are ignored. Default: none."""
     live_checks: NotRequired[bool]
     """Asks Prism about free GPUs at preview. Names are looked up either way. Default: true."""

@@ -32,6 +32,8 @@ class NutanixVm(pulumi.ComponentResource):
         options = child_options(self, name, plan.prism)
         # A replacement needs the cards that the old VM holds.
         options.delete_before_replace = True
+        # cloud-init runs once, and the provider would replace the VM, disk and all, to run it again.
+        options.ignore_changes = ["guestCustomizations"]
         options.additional_secret_outputs = ["guestCustomizations"]
         inputs = vm_inputs(plan, ids["element"], subnets, ids["image"], ids["gpus"])
         self.uuid = sdk().VirtualMachineV2(name, opts=options, **inputs).id

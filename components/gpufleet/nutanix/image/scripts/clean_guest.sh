@@ -14,5 +14,7 @@ if [ "$fate" = delete ]; then
   sed -i "/^$login /d" /etc/sudoers.d/90-cloud-init-users
 else
   usermod --lock "$login"
+  # That locks only the password.
+  rm -f "$(getent passwd "$login" | cut -d: -f6)/.ssh/authorized_keys"
 fi
 sync

@@ -15,6 +15,11 @@ case "$ID ${ID_LIKE:-}" in
     apt-get update
     driver=nvidia-open-$branch
     [ "$modules" = open ] || driver=cuda-drivers-$branch
+    if [ "$branch" -ge 590 ]; then
+      # From 590 on, a pinning package chooses the branch, and the others have none in their names.
+      apt-get install -y "nvidia-driver-pinning-$branch"
+      driver=nvidia-open
+    fi
     apt-get install -y "linux-headers-$(uname -r)" "$driver" nvidia-container-toolkit
     ;;
   *rhel*)
