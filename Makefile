@@ -47,4 +47,5 @@ $(READY): pyproject.toml
 	else $(NO_CONDA); fi
 	@echo "installing Python packages ..." >&2
 	@$(BIN)/python -m pip install -q --disable-pip-version-check -e '.[dev]'
+	@$(BIN)/python -m compileall -q components
 	@touch $@

@@ -40,7 +40,9 @@ def _preview(scratch: Path, runs: int) -> None:
         cleanup.callback(sandbox.stop)
         for clusters in 1, 10, 100:
             programs = handle.ROOT / "__main__.py", Path(__file__).with_name("bare_program.py")
-            ours, bare = measure(*(_project(sandbox, program, clusters) for program in programs), runs=runs)
+            commands = [_project(sandbox, program, clusters) for program in programs]
+            # The largest takes minutes, and the smaller ones have warmed the caches.
+            ours, bare = measure(*commands, runs=1, warm_up=False) if clusters == 100 else measure(*commands, runs=runs)
             label = f"preview of {clusters} x 10 pools / bare program"
             report(label, ours.seconds, bare.seconds, "s", 1.15)
             report(label, ours.megabytes, bare.megabytes, "MB", 1.25)

@@ -12,10 +12,8 @@ _GPUS = ("l4", "a100", "v100")
 def write_fleet(path: Path, clusters: int) -> Path:
     pools = {
         f"pool-{number}": {
-            "gpu": {"type": _GPUS[number % len(_GPUS)], "count": 2},
-            "zones": ["us-central1-a"],
+            "gpu": {"type": _GPUS[number % len(_GPUS)]},
             "autoscaling": {"min": 0, "max": 4},
-            "labels": {"team": f"team-{number}"},
         }
         for number in range(_POOLS_PER_CLUSTER)
     }
@@ -23,7 +21,7 @@ def write_fleet(path: Path, clusters: int) -> Path:
         "project": "acme-ml",
         "region": "us-central1",
         "kubernetesVersion": "v1.34.3",
-        "machineDefaults": {"image": "capi-ubuntu-2404-v1-34-3"},
+        "machineDefaults": {"image": "capi-ubuntu-2404-v1-34-3", "zones": ["us-central1-a"]},
         "pools": pools,
     }
     entries = {f"cluster-{number}": cluster for number in range(clusters)}

@@ -29,9 +29,9 @@ class Cost:
     """The peak of the resident memory of the process and all that it started."""
 
 
-def measure(*commands: Command, runs: int) -> list[Cost]:
+def measure(*commands: Command, runs: int, warm_up: bool = True) -> list[Cost]:
     """Medians, after one round to warm the caches."""
-    rounds = [[_run(command) for command in commands] for _ in range(runs + 1)][1:]
+    rounds = [[_run(command) for command in commands] for _ in range(warm_up + runs)][warm_up:]
     return [
         Cost(statistics.median(cost.seconds for cost in costs), statistics.median(cost.megabytes for cost in costs))
         for costs in zip(*rounds, strict=True)

@@ -34,6 +34,7 @@ from gpufleet.nutanix.vm.args import NutanixVmArgs
 from gpufleet.nutanix.vm.plan import prepare_vm
 
 CREDENTIALS = "credentials"
+_LARGEST_VARIABLE = 128 * 1024
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,10 @@ class Fleet:
 def check_fleet(config: StackConfig, report: Report) -> Fleet:
     fleet, root = Fleet(config), report.root
     _check_keys(config, root)
+    if config.size_in_environment > _LARGEST_VARIABLE:
+        root.warn(
+            "limit", "Pulumi passes config in one environment variable, which on Linux holds 128 KiB; split the stack"
+        )
     references: dict[Any, Any] = {
         CredentialsArgs: _credentials(config, root[CREDENTIALS]),
         TemplateRef: {},

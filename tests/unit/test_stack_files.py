@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from benchmarks.fleets import write_fleet
+
 CLEAN = """\
 config:
   kubernetes:context: management
@@ -138,3 +140,8 @@ def test_pulumis_own_json_can_be_piped_in(cli):
         "gcpTemplates.t.gpu.count",
     )
     assert cli("check", "-", stdin=CLEAN.encode()).code == 2
+
+
+def test_a_stack_too_large_for_pulumi_to_start_gets_a_warning(cli, tmp_path):
+    assert "no problems" in cli("check", write_fleet(tmp_path / "large.yaml", 100)).out
+    assert "128 KiB" in cli("check", write_fleet(tmp_path / "larger.yaml", 130)).out

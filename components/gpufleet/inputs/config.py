@@ -1,5 +1,6 @@
 """A stack's configuration, whether it came from Pulumi's engine or from a file."""
 
+import functools
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,12 @@ class StackConfig:
     """By full key, such as `gpufleet:gcpClusters`."""
     decrypted: Collection[str] = ()
     """The keys that hold a secret somewhere. Pulumi does not say where."""
+
+    @property
+    def size_in_environment(self) -> int:
+        """The engine sends JSON, in which each structured value is JSON text again."""
+        dump = functools.partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
+        return len(dump({key: value if isinstance(value, str) else dump(value) for key, value in self.values.items()}))
 
     def under(self, namespace: str) -> dict[str, Any]:
         prefix = f"{namespace}:"
