@@ -12,14 +12,15 @@ from gpufleet.fleet import SECTIONS
 from gpufleet.gcp.args import GcpMachineArgs
 from gpufleet.host import Host
 from gpufleet.inputs.credentials import CredentialsArgs
-from gpufleet.inputs.fields import TEXT_INPUT, descriptions_of, fields_of
+from gpufleet.inputs.fields import descriptions_of, fields_of
+from gpufleet.inputs.later import TextInput
 from gpufleet.inputs.wording import camel_case
 from gpufleet.nutanix.args import NutanixMachineArgs
 from gpufleet.schema import NAMED_BY_REFERENCE, stack_schema
 from gpufleet.stack import COMPONENTS
 
 ROOT = Path(__file__).parent.parent
-_SCALARS = {str: "text", TEXT_INPUT: "text†", int: "integer", float: "number", bool: "boolean", Any: "anything"}
+_SCALARS = {str: "text", TextInput: "text†", int: "integer", float: "number", bool: "boolean", Any: "anything"}
 _MACHINES = (GcpMachineArgs, NutanixMachineArgs)
 _INTRODUCTION = """\
 # Reference

@@ -1,49 +1,16 @@
 """GPU Kubernetes clusters and GPU VMs on Google Cloud and Nutanix, as Pulumi components."""
 
-from gpufleet.capi.args import TaintEffect
-from gpufleet.gcp.args import Provisioning
-from gpufleet.gcp.cluster.args import Egress, EndpointAccess, GcpClusterArgs, GcpPoolArgs
-from gpufleet.gcp.cluster.component import GcpCluster
-from gpufleet.gcp.group.args import GcpInstanceGroupArgs
-from gpufleet.gcp.group.component import GcpInstanceGroup
-from gpufleet.gcp.template.args import GcpInstanceTemplateArgs, NicType, TerminationAction
-from gpufleet.gcp.template.component import GcpInstanceTemplate
-from gpufleet.inputs.credentials import CredentialsArgs
-from gpufleet.inputs.problems import FleetError
-from gpufleet.nutanix.args import BootType, GpuMode, PrismArgs
-from gpufleet.nutanix.cluster.args import NutanixClusterArgs, NutanixPoolArgs
-from gpufleet.nutanix.cluster.component import NutanixCluster
-from gpufleet.nutanix.image.args import NutanixImageArgs
-from gpufleet.nutanix.image.component import NutanixImage
-from gpufleet.nutanix.vm.args import NutanixVmArgs
-from gpufleet.nutanix.vm.component import NutanixVm
-from gpufleet.nvidia.args import DriverSource
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "BootType",
-    "CredentialsArgs",
-    "DriverSource",
-    "Egress",
-    "EndpointAccess",
-    "FleetError",
-    "GcpCluster",
-    "GcpClusterArgs",
-    "GcpInstanceGroup",
-    "GcpInstanceGroupArgs",
-    "GcpInstanceTemplate",
-    "GcpInstanceTemplateArgs",
-    "GcpPoolArgs",
-    "GpuMode",
-    "NicType",
-    "NutanixCluster",
-    "NutanixClusterArgs",
-    "NutanixImage",
-    "NutanixImageArgs",
-    "NutanixPoolArgs",
-    "NutanixVm",
-    "NutanixVmArgs",
-    "PrismArgs",
-    "Provisioning",
-    "TaintEffect",
-    "TerminationAction",
-]
+if TYPE_CHECKING:
+    from gpufleet.api import *  # noqa: F403
+else:
+    # On first use, so that the command line starts without Pulumi.
+    def __getattr__(name: str) -> object:
+        if name != "__all__" and not name[0].isupper():
+            raise AttributeError(f"module 'gpufleet' has no attribute {name!r}")
+        return getattr(importlib.import_module("gpufleet.api"), name)
+
+    def __dir__() -> list[str]:
+        return importlib.import_module("gpufleet.api").__all__

@@ -11,7 +11,8 @@ from pulumi.provider import ConstructResult, main
 from pulumi.provider.experimental.component import ComponentProvider
 
 import gpufleet
-from gpufleet.inputs.problems import FleetError, Report
+from gpufleet.inputs.errors import FleetError, settle
+from gpufleet.inputs.problems import Report
 from gpufleet.inputs.shape import Shape
 from gpufleet.inputs.wording import camel_case
 
@@ -47,7 +48,7 @@ class Host(ComponentProvider):
         args_type = inspect.get_annotations(kind.__init__)["args"]
         args = Shape(camel_keys=True).check(inputs, args_type, report.root[name])
         try:
-            report.settle()
+            settle(report)
             component = kind(name, args, options)
         except FleetError as error:
             # The host reports any other exception as a crash.

@@ -9,7 +9,8 @@ from gpufleet.gcp.catalog import gpu_spellings
 from gpufleet.gcp.template.plan import TemplateRef
 from gpufleet.inputs.config import NAMESPACE
 from gpufleet.inputs.credentials import CredentialsArgs
-from gpufleet.inputs.fields import TEXT_INPUT, descriptions_of, fields_of
+from gpufleet.inputs.fields import descriptions_of, fields_of
+from gpufleet.inputs.later import TextInput
 from gpufleet.inputs.trees import Json
 from gpufleet.inputs.wording import camel_case
 from gpufleet.nutanix.args import ImageRef
@@ -18,7 +19,7 @@ NAMED_BY_REFERENCE = (CredentialsArgs, ImageRef, TemplateRef)
 _SCALARS: dict[Any, Json] = {
     Any: {},
     str: {"type": "string"},
-    TEXT_INPUT: {"type": "string"},
+    TextInput: {"type": "string"},
     int: {"type": "integer", "minimum": 0},
     float: {"type": "number", "minimum": 0},
     bool: {"type": "boolean"},

@@ -12,6 +12,7 @@ from gpufleet.capi.watcher import log_stuck_machines
 from gpufleet.fleet import check_fleet
 from gpufleet.inputs.accept import Reported
 from gpufleet.inputs.config import StackConfig
+from gpufleet.inputs.errors import settle
 from gpufleet.inputs.problems import Report
 from gpufleet.inputs.trees import map_leaves
 from gpufleet.inputs.wording import camel_case
@@ -32,7 +33,7 @@ def declare() -> None:
     fleet = check_fleet(config, report)
     if not report.failed:
         fleet.check_live()
-    report.settle()
+    settle(report)
 
     management = config.under("kubernetes")
     providers = []

@@ -10,6 +10,7 @@ from pulumi.runtime import rpc
 
 import gpufleet
 from gpufleet.capi.resources import management_provider
+from gpufleet.inputs.later import TextInput
 from tests import mocks
 from tests.samples import CANARY, IMAGE, config, gcp_cluster, nutanix_cluster
 
@@ -177,6 +178,12 @@ def test_two_clusters_with_the_same_pool_names_share_a_namespace():
     result = mocks.run(lambda: [gpufleet.GcpCluster(name, gcp_args()) for name in ("one", "two")])
     names = [(each.kind, each.inputs["metadata"]["name"]) for each in result.resources if each.request.custom]
     assert len(set(names)) == len(names) and len({each.urn for each in result.resources}) == len(result.resources)
+
+
+def test_the_command_line_starts_without_pulumi_and_our_input_type_is_still_pulumis():
+    code = "import sys, gpufleet.cli; print('pulumi' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+    assert TextInput == pulumi.Input[str]
 
 
 def test_importing_loads_no_provider_sdk_or_cloud_client():

@@ -7,12 +7,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pulumi
-
 from gpufleet.capi.args import ChartArgs
 from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer
+from gpufleet.inputs.later import TextInput, when_known
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, merged, when_known
+from gpufleet.inputs.trees import Json, merged
 from gpufleet.inputs.wording import quoted
 from gpufleet.inputs.yaml_writer import to_yaml
 
@@ -58,9 +57,7 @@ def helm_release(render: Renderer, role: str, chart: Chart) -> KubeObject:
     return render.object("addons.cluster.x-k8s.io/v1alpha1", "HelmChartProxy", role, {"spec": spec})
 
 
-def resource_set(
-    render: Renderer, role: str, manifest: pulumi.Input[str], *, secret: bool = False
-) -> Sequence[KubeObject]:
+def resource_set(render: Renderer, role: str, manifest: TextInput, *, secret: bool = False) -> Sequence[KubeObject]:
     data = {"manifest.yaml": manifest}
     if secret:
         holder = render.secret(role, data, type="addons.cluster.x-k8s.io/resource-set")

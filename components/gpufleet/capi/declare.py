@@ -8,7 +8,7 @@ import pulumi
 from gpufleet.capi.identity import check_identity
 from gpufleet.capi.objects import FIELD_MANAGER, PAYLOAD_KEYS, KubeObject, Manifests, SecretName
 from gpufleet.capi.resources import Applied
-from gpufleet.inputs.config import stack_name
+from gpufleet.inputs.accept import stack_name
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.trees import Json, map_leaves
 

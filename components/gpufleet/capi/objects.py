@@ -7,7 +7,8 @@ from typing import Any, Generic, TypeVar
 
 from gpufleet.capi.patches import Patch, patched
 from gpufleet.capi.settings import ClusterSettings
-from gpufleet.inputs.trees import Json, Text, digest, when_known
+from gpufleet.inputs.later import Text, when_known
+from gpufleet.inputs.trees import Json, digest
 
 Plan = TypeVar("Plan")
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from gpufleet.capi.args import PatchArgs
+from gpufleet.inputs.later import when_known
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, map_leaves, merged, when_known
+from gpufleet.inputs.trees import Json, map_leaves, merged
 from gpufleet.inputs.wording import listing, quoted, suggestion
 
 # Cluster API turns these into cloud-init data, and marks all of it as a Jinja template.

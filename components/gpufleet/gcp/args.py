@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NotRequired, TypedDict
 
-import pulumi
+from gpufleet.inputs.later import TextInput
 
 
 class Provisioning(StrEnum):
@@ -64,7 +64,7 @@ class GcpMachineArgs(TypedDict):
     """Default: derived from `gpu`, or else `e2-standard-4`."""
     gpu: NotRequired[GcpGpuArgs]
     """Default: the machine type's own GPUs, if it has any."""
-    image: NotRequired[pulumi.Input[str]]
+    image: NotRequired[TextInput]
     """An image or family, as `projects/P/global/images/NAME`. A cluster needs one that holds its Kubernetes
     version. A template's default is an Ubuntu image that suits the GPU."""
     zones: NotRequired[list[str]]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from gpufleet.capi.scaling import Size
 from gpufleet.gcp.machine import Machine
 from gpufleet.inputs.credentials import CredentialsArgs
+from gpufleet.inputs.later import Text
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Text
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,12 @@
 
 import re
 
-import pulumi
-
+from gpufleet.inputs.later import TextInput
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.wording import quoted
 
 
-def check_link(link: pulumi.Input[str], collection: str, region: str | None, at: At) -> None:
+def check_link(link: TextInput, collection: str, region: str | None, at: At) -> None:
     """`region` is where the resource will be used, if that is known."""
     scope = rf"(\S+/)?(global|regions/(?P<region>[-\w]+))/{collection}/"
 

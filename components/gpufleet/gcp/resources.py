@@ -6,6 +6,7 @@ from typing import Any
 
 import pulumi
 
+from gpufleet.inputs.errors import settle
 from gpufleet.inputs.problems import At, Report
 from gpufleet.inputs.trees import Json
 from gpufleet.inputs.wording import closest
@@ -20,5 +21,5 @@ def compute_resource(kind: str, name: str, inputs: Json, opts: pulumi.ResourceOp
         match = closest(key, known)
         fix = f"did you mean {match}?" if match else "see the provider's documentation"
         At(report, at.path).overrides[key].error("overrides", f"{kind} has no such input; {fix}")
-    report.settle()
+    settle(report)
     return getattr(compute, kind)(name, opts=opts, **inputs)

@@ -5,9 +5,11 @@ from typing import Any, TypeVar
 
 import pulumi
 
+from gpufleet.inputs.errors import settle
+from gpufleet.inputs.later import when_known
 from gpufleet.inputs.problems import At, Report
 from gpufleet.inputs.shape import Shape
-from gpufleet.inputs.trees import leaves, when_known
+from gpufleet.inputs.trees import leaves
 
 Plan = TypeVar("Plan")
 
@@ -43,7 +45,7 @@ def accept(
         known_plan = prepare(name, known, at)
         report.forget()
         check_live(known_plan)
-        report.settle()
+        settle(report)
         return []
 
     if check_live and clean.get("live_checks", live_by_default) and not report.failed:
@@ -51,5 +53,9 @@ def accept(
             opts = pulumi.ResourceOptions.merge(opts, pulumi.ResourceOptions(depends_on=when_known(clean, ask_later)))
         else:
             check_live(plan)
-    report.settle()
+    settle(report)
     return plan, opts
+
+
+def stack_name() -> str:
+    return f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"

@@ -6,8 +6,6 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import pulumi
-
 from gpufleet.inputs.credentials import Encrypted
 
 NAMESPACE = "gpufleet"
@@ -29,10 +27,6 @@ class StackConfig:
     def under(self, namespace: str) -> dict[str, Any]:
         prefix = f"{namespace}:"
         return {key.removeprefix(prefix): value for key, value in self.values.items() if key.startswith(prefix)}
-
-
-def stack_name() -> str:
-    return f"{pulumi.get_organization()}/{pulumi.get_project()}/{pulumi.get_stack()}"
 
 
 def structured(value: Any) -> Any:

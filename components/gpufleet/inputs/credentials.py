@@ -2,8 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-import pulumi
-
+from gpufleet.inputs.later import TextInput
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.wording import camel_case, listing
 
@@ -13,15 +12,15 @@ REDACTED = "[secret]"
 class CredentialsArgs(TypedDict):
     """A login, a key or a token. Each use says which keys it needs."""
 
-    username: NotRequired[pulumi.Input[str]]
+    username: NotRequired[TextInput]
     """For Prism Central, a registry or SSH."""
-    password: NotRequired[pulumi.Input[str]]
+    password: NotRequired[TextInput]
     """For Prism Central, a registry or SSH."""
-    service_account_key: NotRequired[pulumi.Input[str]]
+    service_account_key: NotRequired[TextInput]
     """The JSON text of a Google credential, for Cluster API's GCP provider."""
-    token: NotRequired[pulumi.Input[str]]
+    token: NotRequired[TextInput]
     """The client configuration token of an NVIDIA vGPU licence."""
-    private_key: NotRequired[pulumi.Input[str]]
+    private_key: NotRequired[TextInput]
     """An unencrypted SSH private key, for an image build."""
 
 

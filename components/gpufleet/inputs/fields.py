@@ -9,10 +9,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import pulumi
-
-TEXT_INPUT: Any = pulumi.Input[str]  # type: ignore[misc]
-
 
 @dataclass(frozen=True)
 class Field:

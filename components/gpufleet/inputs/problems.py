@@ -1,14 +1,16 @@
 """Problems, and the cursor through which rules report them."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import pulumi
-
+from gpufleet.inputs.later import as_output, is_output
 from gpufleet.inputs.wording import camel_case, printable, snake_case
+
+if TYPE_CHECKING:
+    import pulumi
 
 T = TypeVar("T")
 Path = tuple[str | int, ...]
@@ -38,14 +40,6 @@ class Problem:
 
     def __str__(self) -> str:
         return f"{self.severity}: {self.summary}"
-
-
-class FleetError(pulumi.RunError):
-    """Every problem with some arguments. Pulumi prints a RunError with no traceback."""
-
-    def __init__(self, problems: Iterable[Problem]) -> None:
-        self.problems = list(problems)
-        super().__init__("\n  ".join(["gpufleet refused the configuration:", *map(str, self.problems)]))
 
 
 class Report:
@@ -88,13 +82,6 @@ class Report:
 
     def forget(self) -> None:
         self._problems.clear()
-
-    def settle(self) -> None:
-        """Raise every problem if one is an error, and otherwise log the warnings."""
-        if self.failed:
-            raise FleetError(self._problems)
-        for problem in self._problems:
-            pulumi.log.warn(problem.summary)
 
 
 @dataclass(frozen=True)
@@ -150,16 +137,17 @@ class At:
             self.reject(rule, f"{value} is out of range; use {low} to {high}")
         return min(max(value, low), high)
 
-    def checked(self, value: Any, rule: Callable[[Any, "At"], T]) -> T | pulumi.Output[T]:
+    def checked(self, value: Any, rule: Callable[[Any, "At"], T]) -> "T | pulumi.Output[T]":
         """Run a rule on a value: now if it is plain, and once it is known if it is an Output."""
-        if not isinstance(value, pulumi.Output):
+        if not is_output(value):
             return rule(value, self)
+        from gpufleet.inputs.errors import settle  # here, because it imports Pulumi
 
         def check_known(pair: list[Any]) -> T:
             known, is_secret = pair
             report = Report(python=self.report.python, discreet=is_secret and isinstance(known, str))
             result = rule(known, At(report, self.path))
-            report.settle()
+            settle(report)
             return result
 
-        return pulumi.Output.all(value, value.is_secret()).apply(check_known)
+        return as_output([value, value.is_secret()]).apply(check_known)

@@ -10,10 +10,9 @@ from enum import Enum
 from functools import cache
 from typing import Any
 
-import pulumi
-
 from gpufleet.inputs.credentials import CredentialsArgs, Encrypted
-from gpufleet.inputs.fields import TEXT_INPUT, Field, fields_of
+from gpufleet.inputs.fields import Field, fields_of
+from gpufleet.inputs.later import TextInput, as_output, is_output
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.wording import camel_case, closest, listing, quoted, snake_case, suggestion
 
@@ -50,13 +49,13 @@ class Shape:
             return self._refuse(hint, at, MISPLACED_SECRET, "secret")
         if hint is Any:
             return self._free_form(value, at)
-        if isinstance(value, pulumi.Output) or inspect.isawaitable(value):
+        if is_output(value) or inspect.isawaitable(value):
             return self._later(value, hint, at)
         if hint in self._references:
             return self._reference(value, hint, at)
         if hint is CredentialsArgs and not self._secret:
             return Shape(camel_keys=self._camel_keys, secret=True).check(value, hint, at)
-        if hint is str or hint == TEXT_INPUT:
+        if hint is str or hint == TextInput:
             return self._text(value, at)
         if hint is int or hint is float:
             return self._number(value, hint, at)
@@ -74,8 +73,8 @@ class Shape:
         return value if isinstance(value, hint) else self._mismatch(value, hint, at, "the component itself")
 
     def _later(self, value: Any, hint: Any, at: At) -> Any:
-        if hint == TEXT_INPUT:
-            return at.checked(pulumi.Output.from_input(value), self._text)
+        if hint == TextInput:
+            return at.checked(as_output(value), self._text)
         return self._refuse(
             hint, at, "this value is needed at preview, so it cannot be an Output; pass a plain value", "output"
         )
@@ -182,7 +181,7 @@ class Shape:
         if isinstance(value, float) and math.isfinite(value):
             # Integers reach the provider host as floats, and must hash the same there.
             return int(value) if value.is_integer() else value
-        if value is None or isinstance(value, str | int | pulumi.Output):
+        if value is None or isinstance(value, str | int) or is_output(value):
             return value
         return self._mismatch(value, Any, at, "a value that JSON can hold")
 
@@ -217,7 +216,7 @@ def _folded(choice: str) -> str:
 def _stand_in(hint: Any) -> Any:
     if typing.is_typeddict(hint):
         return {name: _stand_in(field.hint) for name, field in fields_of(hint).items() if field.required}
-    if hint == TEXT_INPUT:
+    if hint == TextInput:
         return ""
     if isinstance(hint, type) and issubclass(hint, Enum):
         return next(iter(hint))

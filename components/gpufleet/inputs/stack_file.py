@@ -1,6 +1,7 @@
 """Reads a stack file, with its project's config beneath it, or the output of `pulumi config --json`."""
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -54,34 +55,39 @@ class StackFile:
 
 
 def read_stack_file(path: Path) -> StackFile:
-    values: dict[str, Any] = {}
-    stack = StackFile(str(path), StackConfig(values))
     project_name = NAMESPACE
-    documents = []
-    project_file = next(
-        (file for name in ("Pulumi.yaml", "Pulumi.yml") if (file := path.parent / name).is_file()), None
-    )
-    if project_file and project_file != path:
-        project = _document(project_file)
-        project_name = str(project.root.value.get("name", NAMESPACE))
-        documents.append((project_file, project))
+    written: list[tuple[Any, _Source]] = []
+    for project_file in filter(Path.is_file, (path.parent / "Pulumi.yaml", path.parent / "Pulumi.yml")):
+        project = _document(project_file).root
+        project_name = str(project.value.get("name", NAMESPACE))
+        written += _project_settings(project_file, project)
     document = _document(path)
-    for file, each in [*documents, (path, document)]:
-        for written, value in (each.root.value.get("config") or {}).items():
-            key = written if ":" in written else f"{project_name}:{written}"
-            inside: ValuePath = ("config", written)
-            if each is not document or file == project_file:
-                # A project wraps each value in a declaration.
-                wrapper = next(
-                    (name for name in ("value", "default") if isinstance(value, dict) and name in value), None
-                )
-                if isinstance(value, dict) and not wrapper:
-                    continue
-                value, inside = (value[wrapper], (*inside, wrapper)) if wrapper else (value, inside)
-            values[key] = value
-            stack._sources[key.removeprefix(f"{NAMESPACE}:")] = _Source(str(file), each.root, inside)
+    if path.stem != "Pulumi":
+        written += [
+            (value, _Source(str(path), document.root, ("config", key))) for key, value in _config(document.root)
+        ]
+    values, sources = {}, {}
+    for value, source in written:
+        key = str(source.path[1])
+        key = key if ":" in key else f"{project_name}:{key}"
+        values[key], sources[key.removeprefix(f"{NAMESPACE}:")] = value, source
+    stack = StackFile(str(path), StackConfig(values), _sources=sources)
     _note_surprises(stack, document)
     return stack
+
+
+def _config(root: Node) -> Iterable[tuple[str, Any]]:
+    return dict(root.value.get("config") or {}).items()
+
+
+def _project_settings(file: Path, root: Node) -> Iterator[tuple[Any, _Source]]:
+    """A project may wrap a value in a declaration, or declare a key and give it no value."""
+    for key, value in _config(root):
+        if not isinstance(value, dict):
+            yield value, _Source(str(file), root, ("config", key))
+        for wrapper in "default", "value":
+            if isinstance(value, dict) and wrapper in value:
+                yield value[wrapper], _Source(str(file), root, ("config", key, wrapper))
 
 
 def read_config_json(content: bytes, name: str) -> StackFile:

@@ -3,13 +3,9 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias, cast
 
-import pulumi
-
-T = TypeVar("T")
 Json: TypeAlias = dict[str, Any]
-Text: TypeAlias = str | pulumi.Output[str]
 
 
 def leaves(tree: Any) -> Iterator[Any]:
@@ -26,19 +22,6 @@ def map_leaves(tree: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(tree, list):
         return [map_leaves(child, change) for child in tree]
     return change(tree)
-
-
-def when_known(tree: Any, compute: Callable[[Any], T]) -> T | pulumi.Output[T]:
-    """`compute(tree)`: at once if the tree is plain, and otherwise once its Outputs have values."""
-    outputs = [leaf for leaf in leaves(tree) if isinstance(leaf, pulumi.Output)]
-    if not outputs:
-        return compute(tree)
-
-    def fill(values: list[Any]) -> T:
-        known = iter(values)
-        return compute(map_leaves(tree, lambda leaf: next(known) if isinstance(leaf, pulumi.Output) else leaf))
-
-    return pulumi.Output.all(*outputs).apply(fill)
 
 
 def pruned(tree: Json) -> Json:

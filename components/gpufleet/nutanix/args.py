@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NotRequired, Protocol, TypedDict, runtime_checkable
 
-import pulumi
-
 from gpufleet.inputs.credentials import CredentialsArgs
+from gpufleet.inputs.later import Text, TextInput
 from gpufleet.inputs.names import Version
-from gpufleet.inputs.trees import Text
 
 
 class GpuMode(StrEnum):
@@ -75,11 +73,11 @@ class NutanixBootDiskArgs(TypedDict):
 class NutanixMachineArgs(TypedDict):
     """An AHV virtual machine."""
 
-    prism_element: NotRequired[pulumi.Input[str]]
+    prism_element: NotRequired[TextInput]
     """The name or UUID of the Prism Element to run on. Every machine needs one."""
-    subnets: NotRequired[list[pulumi.Input[str]]]
+    subnets: NotRequired[list[TextInput]]
     """Names or UUIDs. Every machine needs at least one."""
-    image: NotRequired[pulumi.Input[str]]
+    image: NotRequired[TextInput]
     """A name or UUID. In a cluster, the image's name must contain the Kubernetes version."""
     image_ref: NotRequired[ImageRef]
     """An image of this stack, in place of `image`. In Python, the component itself."""

@@ -5,9 +5,8 @@ import ssl
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-import pulumi
-
 from gpufleet.inputs.credentials import require
+from gpufleet.inputs.later import TextInput
 from gpufleet.inputs.names import is_dns_name
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.trees import Json
@@ -20,8 +19,8 @@ _DEFAULT_PORT = 9440
 class PrismEndpoint:
     host: str
     port: int
-    username: pulumi.Input[str] = field(repr=False)
-    password: pulumi.Input[str] = field(repr=False)
+    username: TextInput = field(repr=False)
+    password: TextInput = field(repr=False)
     ca_bundle: str | None = None
     insecure: bool = False
 

@@ -18,42 +18,34 @@ from gpufleet.nutanix.prism.lookup import Lookup, UnknownNameError
 
 
 def check_live(demands: Iterable[Demand], *, force: bool = False) -> None:
-    """Entries with live checks off still count against the cards of those that have them on."""
     by_prism: dict[str, list[Demand]] = defaultdict(list)
     for demand in demands:
-        by_prism[demand.prism.url].append(demand)
+        if demand.live_checks or force:
+            by_prism[demand.prism.url].append(demand)
     for members in by_prism.values():
-        if not (asking := [demand for demand in members if demand.live_checks or force]):
-            continue
         try:
-            with Prism(asking[0].prism) as prism:
-                _check(Lookup(prism), members, asking)
+            with Prism(members[0].prism) as prism:
+                _check(Lookup(prism), members)
         except CloudError as error:
-            asking[0].at.warn("live-check", f"names and free GPUs were not checked: {error}")
+            members[0].at.warn("live-check", f"names and free GPUs were not checked: {error}")
 
 
-def _check(lookup: Lookup, demands: Sequence[Demand], asking: Sequence[Demand]) -> None:
-    asked = {id(demand) for demand in asking}
+def _check(lookup: Lookup, demands: Sequence[Demand]) -> None:
     wanted: dict[tuple[str, int, bool], tuple[GpuModel, str, list[Demand]]] = {}
-    for demand in sorted(demands, key=lambda demand: id(demand) not in asked):
+    for demand in demands:
         if demand.builds_image and lookup.images(demand.builds_image):
             continue
-        machine, at = demand.machine, demand.at if id(demand) in asked else None
-        if at:
-            _check_image(lookup, demand)
-        element = None
-        with _reported(at and at.prism_element, "prism-element"):
-            element = lookup.element(str(machine.prism_element))
-        if element and at:
+        _check_image(lookup, demand)
+        with _reported(demand.at.prism_element, "prism-element"):
+            element = lookup.element(str(demand.machine.prism_element))
             _check_subnets(lookup, demand, element)
-        if element and machine.gpu:
-            with _reported(at and (at.gpu.name if machine.gpu.name else at.gpu.device_id), "gpu-name"):
-                model = lookup.gpu(machine.gpu, element)
-                key = element.ext_id, model.device_id, model.virtual
-                wanted.setdefault(key, (model, element.name, []))[2].append(demand)
+            if gpu := demand.machine.gpu:
+                with _reported(demand.at.gpu.name if gpu.name else demand.at.gpu.device_id, "gpu-name"):
+                    model = lookup.gpu(gpu, element)
+                    key = element.ext_id, model.device_id, model.virtual
+                    wanted.setdefault(key, (model, element.name, []))[2].append(demand)
     for model, element_name, users in wanted.values():
-        if id(users[0]) in asked:
-            check_capacity(model, element_name, users)
+        check_capacity(model, element_name, users)
 
 
 def _check_subnets(lookup: Lookup, demand: Demand, element: Any) -> None:
@@ -81,9 +73,8 @@ def _check_image(lookup: Lookup, demand: Demand) -> None:
 
 
 @contextlib.contextmanager
-def _reported(at: At | None, rule: str) -> Iterator[None]:
+def _reported(at: At, rule: str) -> Iterator[None]:
     try:
         yield
     except UnknownNameError as error:
-        if at:
-            at.error(rule, str(error))
+        at.error(rule, str(error))

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gpufleet.inputs.later import Text
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Text
 from gpufleet.inputs.wording import quoted
 from gpufleet.nutanix.args import BootType, GpuMode, NutanixGpuArgs, NutanixMachineArgs, OwnImage
 from gpufleet.nvidia.sharing import Cards

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pulumi
-
 from gpufleet.inputs.credentials import CredentialsArgs, require
+from gpufleet.inputs.later import TextInput
 from gpufleet.inputs.problems import At
 from gpufleet.inputs.wording import listing, quoted
 from gpufleet.nvidia.args import DriverArgs, DriverSource
@@ -25,7 +24,7 @@ class Driver:
     repository: str | None
     repository_login: CredentialsArgs | None
     signed: bool
-    license_token: pulumi.Input[str] | None
+    license_token: TextInput | None
 
 
 def resolve_driver(args: DriverArgs, cards: Sequence[Cards], at: At, *, vgpu_needs_license: bool) -> Driver:

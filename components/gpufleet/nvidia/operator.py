@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from gpufleet.inputs.trees import Json, Text, pruned, when_known
+from gpufleet.inputs.later import Text, when_known
+from gpufleet.inputs.trees import Json, pruned
 from gpufleet.inputs.yaml_writer import to_yaml
 from gpufleet.nvidia.args import DriverSource
 from gpufleet.nvidia.driver import Driver

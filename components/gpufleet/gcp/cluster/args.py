@@ -3,11 +3,10 @@
 from enum import StrEnum
 from typing import NotRequired, TypedDict
 
-import pulumi
-
 from gpufleet.capi.args import ChartArgs, ClusterArgs, PoolArgs
 from gpufleet.gcp.args import GcpMachineArgs
 from gpufleet.inputs.credentials import CredentialsArgs
+from gpufleet.inputs.later import TextInput
 
 
 class Egress(StrEnum):
@@ -28,9 +27,9 @@ class EndpointAccess(StrEnum):
 class GcpNetworkArgs(TypedDict):
     """The VPC network of a cluster."""
 
-    name: NotRequired[pulumi.Input[str]]
+    name: NotRequired[TextInput]
     """Default: a new network named after the cluster, which is deleted with it."""
-    subnet: NotRequired[pulumi.Input[str]]
+    subnet: NotRequired[TextInput]
     """A subnet of an existing network. Default: the automatic one."""
     egress: NotRequired[Egress]
     """`existing-nat` or `public-ip` for an existing network; `new-nat` (default) for a new one."""
@@ -85,7 +84,7 @@ class GcpClusterArgs(ClusterArgs):
     """Default: a new network with Cloud NAT."""
     credentials: NotRequired[CredentialsArgs]
     """Credentials with a `serviceAccountKey` for CAPG. Default: the controller's own identity."""
-    service_account: NotRequired[pulumi.Input[str]]
+    service_account: NotRequired[TextInput]
     """The email of the VMs' identity. Default: the project's default service account."""
     machine_defaults: NotRequired[GcpMachineArgs]
     """Machine keys for the control plane and every pool, each of which may override them."""

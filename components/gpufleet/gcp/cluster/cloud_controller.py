@@ -2,7 +2,8 @@
 
 from gpufleet.capi.rbac import rule
 from gpufleet.gcp.cluster.plan import ClusterPlan
-from gpufleet.inputs.trees import Json, Text, digest, when_known
+from gpufleet.inputs.later import Text, when_known
+from gpufleet.inputs.trees import Json, digest
 from gpufleet.inputs.yaml_writer import to_yaml
 
 _NAME = "cloud-controller-manager"

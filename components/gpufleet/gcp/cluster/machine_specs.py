@@ -6,7 +6,8 @@ from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.cluster.plan import ClusterPlan
 from gpufleet.gcp.identities import SCOPES
 from gpufleet.gcp.machine import Machine
-from gpufleet.inputs.trees import Json, Text, pruned
+from gpufleet.inputs.later import Text
+from gpufleet.inputs.trees import Json, pruned
 
 # The cloud controller finds a Node's VM by name.
 _VM_NAME = '{{ ds.meta_data.local_hostname.split(".")[0] }}'

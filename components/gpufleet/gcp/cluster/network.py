@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.gcp.cluster.args import Egress, GcpNetworkArgs
+from gpufleet.inputs.later import Text
 from gpufleet.inputs.names import check_name
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Text
 
 _AUTOMATIC_SUBNETS = ipaddress.IPv4Network("10.128.0.0/9")
 

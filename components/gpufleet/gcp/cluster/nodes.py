@@ -14,9 +14,9 @@ from gpufleet.gcp.images import image_path
 from gpufleet.gcp.machine import Machine, resolve_machine
 from gpufleet.gcp.places import resolve_zones
 from gpufleet.gcp.waivers import Waivers
+from gpufleet.inputs.later import Text
 from gpufleet.inputs.names import Version, check_name
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Text
 
 _IMAGE_VERSION = re.compile(r"(?:^|-)(?:v|(?:k8s|kube|kubernetes)-?v?)1-([2-9][0-9])(?:-([0-9]{1,2}))?(?:-|$)")
 # The only labels under kubernetes.io and k8s.io that kubelet will start with.

@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import pulumi
-
 from gpufleet.capi.addons import Chart, resolve_chart
 from gpufleet.capi.gpu_operator import GpuOperator, resolve_gpu_operator
 from gpufleet.capi.networks import resolve_network
@@ -21,9 +19,9 @@ from gpufleet.gcp.images import resolve_project
 from gpufleet.gcp.machine import Machine
 from gpufleet.gcp.places import resolve_region
 from gpufleet.inputs.credentials import CredentialsArgs, Encrypted, require
+from gpufleet.inputs.later import Text, TextInput
 from gpufleet.inputs.names import Version
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Text
 from gpufleet.inputs.wording import quoted
 from gpufleet.nvidia.args import DriverSource
 from gpufleet.nvidia.driver import check_secure_boot
@@ -178,7 +176,5 @@ def _google_credentials(credentials: CredentialsArgs, at: At) -> CredentialsArgs
             at.error("credentials", "`serviceAccountKey` is not a Google credential; give the key file's JSON text")
         return text
 
-    key: pulumi.Input[str] = at.checked(
-        require(credentials, at, "service_account_key")["service_account_key"], json_key
-    )
+    key: TextInput = at.checked(require(credentials, at, "service_account_key")["service_account_key"], json_key)
     return {"service_account_key": key}

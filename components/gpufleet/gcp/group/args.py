@@ -2,10 +2,9 @@
 
 from typing import Any, NotRequired, TypedDict
 
-import pulumi
-
 from gpufleet.capi.args import AutoscalingArgs
 from gpufleet.gcp.template.plan import TemplateRef
+from gpufleet.inputs.later import TextInput
 
 
 class GroupAutoscalingArgs(AutoscalingArgs):
@@ -31,7 +30,7 @@ class GcpInstanceGroupArgs(TypedDict):
 
     template_ref: NotRequired[TemplateRef]
     """A template of this stack, against which the group is checked. In Python, the component itself."""
-    template: NotRequired[pulumi.Input[str]]
+    template: NotRequired[TextInput]
     """The self link of any other template, in place of `templateRef`."""
     project: NotRequired[str]
     """Default: the template's, or else the provider's."""

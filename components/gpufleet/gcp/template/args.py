@@ -3,9 +3,8 @@
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
-import pulumi
-
 from gpufleet.gcp.args import GcpMachineArgs
+from gpufleet.inputs.later import TextInput
 
 
 class TerminationAction(StrEnum):
@@ -28,7 +27,7 @@ class NicType(StrEnum):
 class NicArgs(TypedDict):
     """A further network interface."""
 
-    subnet: pulumi.Input[str]
+    subnet: TextInput
     """Its subnet's name or self link."""
     type: NotRequired[NicType]
     """Default: what the machine series needs."""
@@ -58,11 +57,11 @@ class GcpInstanceTemplateArgs(GcpMachineArgs):
     """Default: `delete` for `flex-start` and `reservation-bound`; `stop` for spot and time limits."""
     install_driver: NotRequired[bool]
     """Installs the NVIDIA driver at first boot. Default: only if gpufleet chose an image that has none."""
-    startup_script: NotRequired[pulumi.Input[str]]
+    startup_script: NotRequired[TextInput]
     """Runs at every boot, once the driver works. Default: none."""
-    network: NotRequired[pulumi.Input[str]]
+    network: NotRequired[TextInput]
     """Default: the subnet's, or else `default`."""
-    subnet: NotRequired[pulumi.Input[str]]
+    subnet: NotRequired[TextInput]
     """Default: the network's automatic one."""
     public_ip: NotRequired[bool]
     """Default: false."""
@@ -70,15 +69,15 @@ class GcpInstanceTemplateArgs(GcpMachineArgs):
     """Default: none."""
     extra_disks: NotRequired[list[ExtraDiskArgs]]
     """Default: none."""
-    placement_policy: NotRequired[pulumi.Input[str]]
+    placement_policy: NotRequired[TextInput]
     """The name of a placement policy. Default: none."""
-    service_account: NotRequired[pulumi.Input[str]]
+    service_account: NotRequired[TextInput]
     """The email of the VMs' identity. Default: none, or the project's default for a fractional GPU."""
     labels: NotRequired[dict[str, str]]
     """Labels of the VMs. Default: none."""
     tags: NotRequired[list[str]]
     """Network tags. Default: none."""
-    metadata: NotRequired[dict[str, pulumi.Input[str]]]
+    metadata: NotRequired[dict[str, TextInput]]
     """Instance metadata. Default: none."""
     retain: NotRequired[bool]
     """Keeps a replaced or destroyed template, for groups in other stacks. Default: false."""

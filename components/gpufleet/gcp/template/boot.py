@@ -8,8 +8,8 @@ from gpufleet.gcp.hardware import Hardware
 from gpufleet.gcp.images import image_path
 from gpufleet.gcp.machine import Machine
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs
+from gpufleet.inputs.later import Text, when_known
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Text, when_known
 
 _PLAIN_IMAGE = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-{arch}"
 _DRIVER_IMAGE = (

@@ -4,7 +4,7 @@ from gpufleet.gcp.resources import compute_resource
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs
 from gpufleet.gcp.template.plan import TemplatePlan, prepare_template
 from gpufleet.inputs.accept import accept
-from gpufleet.inputs.trees import Text
+from gpufleet.inputs.later import Text
 
 
 class GcpInstanceTemplate(pulumi.ComponentResource):

@@ -14,9 +14,10 @@ from gpufleet.gcp.places import check_sold_in, region_of, resolve_region, resolv
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs, NicType
 from gpufleet.gcp.template.boot import Boot, resolve_boot
 from gpufleet.gcp.template.scheduling import Scheduling, resolve_scheduling, scheduling_inputs
+from gpufleet.inputs.later import Text
 from gpufleet.inputs.names import check_name
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, Text, pruned
+from gpufleet.inputs.trees import Json, pruned
 from gpufleet.inputs.wording import quoted
 
 # The provider takes a prefix of 54 characters, and we end it with a hyphen.

@@ -9,8 +9,9 @@ from gpufleet.capi.objects import CORE, KubeObject, Manifests, Renderer, patchab
 from gpufleet.capi.patches import Patch, check_kinds, patched
 from gpufleet.capi.pool import health_check
 from gpufleet.capi.readiness import topology_rolled_out
+from gpufleet.inputs.later import when_known
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, pruned, when_known
+from gpufleet.inputs.trees import Json, pruned
 from gpufleet.inputs.yaml_writer import to_yaml
 from gpufleet.nutanix.cluster.args import NutanixClusterArgs
 from gpufleet.nutanix.cluster.nodes import NutanixPool

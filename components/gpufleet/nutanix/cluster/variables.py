@@ -4,7 +4,8 @@ import base64
 from collections.abc import Mapping
 
 from gpufleet.capi.objects import SecretName
-from gpufleet.inputs.trees import Json, Text, pruned, when_known
+from gpufleet.inputs.later import Text, when_known
+from gpufleet.inputs.trees import Json, pruned
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import ClusterPlan
 from gpufleet.nutanix.machine import Machine, is_uuid

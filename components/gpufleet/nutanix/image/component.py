@@ -3,9 +3,8 @@ import json
 
 import pulumi
 
-from gpufleet.inputs.accept import accept
-from gpufleet.inputs.config import stack_name
-from gpufleet.inputs.trees import when_known
+from gpufleet.inputs.accept import accept, stack_name
+from gpufleet.inputs.later import when_known
 from gpufleet.nutanix.args import OwnImage
 from gpufleet.nutanix.image.args import NutanixImageArgs
 from gpufleet.nutanix.image.plan import Build, ImagePlan, prepare_image

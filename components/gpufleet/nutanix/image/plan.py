@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from gpufleet.inputs.credentials import require
 from gpufleet.inputs.fields import fields_of
+from gpufleet.inputs.later import Text, when_known
 from gpufleet.inputs.names import Version, check_name, parse_version
 from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, Text, digest, when_known
+from gpufleet.inputs.trees import Json, digest
 from gpufleet.nutanix.args import NutanixMachineArgs, OwnImage
 from gpufleet.nutanix.demand import ONE, Demand
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint

@@ -2,8 +2,7 @@
 
 from typing import NotRequired
 
-import pulumi
-
+from gpufleet.inputs.later import TextInput
 from gpufleet.nutanix.args import NutanixMachineArgs, PrismArgs
 
 
@@ -12,7 +11,7 @@ class NutanixVmArgs(NutanixMachineArgs):
 
     prism: PrismArgs
     """The Prism Central that runs it."""
-    user_data: NotRequired[pulumi.Input[str]]
+    user_data: NotRequired[TextInput]
     """cloud-init user data, kept as a secret. It runs at first boot, so later changes are ignored. Default: none."""
     live_checks: NotRequired[bool]
     """Asks Prism about free GPUs at preview. Names are looked up either way. Default: true."""

@@ -13,7 +13,8 @@ from gpufleet.nutanix.prism.client import Prism
 from gpufleet.nutanix.prism.lookup import Lookup, UnknownNameError
 from gpufleet.nutanix.provider import child_options, sdk
 from gpufleet.nutanix.vm.args import NutanixVmArgs
-from gpufleet.nutanix.vm.plan import VmPlan, prepare_vm, vm_inputs
+from gpufleet.nutanix.vm.inputs import vm_inputs
+from gpufleet.nutanix.vm.plan import VmPlan, prepare_vm
 
 
 class NutanixVm(pulumi.ComponentResource):
