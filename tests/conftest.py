@@ -16,6 +16,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# Readline exports a width to pytest's workers, and tables would wrap to it.
+os.environ.pop("COLUMNS", None)
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from gpufleet.inputs.accept import Reported
 from gpufleet.inputs.config import StackConfig
 from gpufleet.inputs.errors import settle
 from gpufleet.inputs.problems import Report
-from gpufleet.inputs.trees import map_leaves
+from gpufleet.inputs.trees import leaves, map_leaves
 from gpufleet.inputs.wording import camel_case
 
 COMPONENTS: dict[str, Any] = {
@@ -46,8 +46,10 @@ def declare() -> None:
     for entry in fleet.entries:
         # The check put each referenced entry's plan in its name's place. Its component now takes that place.
         args = map_leaves(entry.args, lambda leaf: components.get(id(leaf), leaf))
+        refers = any(id(leaf) in components for leaf in leaves(entry.args))
+        reported = Reported(args, entry.at, plan=None if refers else entry.prepared)
         kind = COMPONENTS[entry.section]
-        component = kind(entry.name, Reported(args, entry.at), pulumi.ResourceOptions(providers=providers))
+        component = kind(entry.name, reported, pulumi.ResourceOptions(providers=providers))
         components[id(entry.prepared)] = component
         for output in inspect.get_annotations(kind):
             pulumi.export(f"{entry.section}.{entry.name}.{camel_case(output)}", getattr(component, output))

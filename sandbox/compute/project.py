@@ -43,7 +43,10 @@ class Project:
         return f"{LINK_BASE}projects/{self.name}/{path}".rstrip("/")
 
     def get(self, path: str) -> Document:
-        if document := self.documents.get(path) or self._built_in(path):
+        collection, _, name = path.rpartition("/")
+        # Google takes a resource's numeric id in place of its name.
+        by_id = (each for each in self.listing(collection) if each["id"] == name) if name.isdigit() else iter(())
+        if document := self.documents.get(path) or self._built_in(path) or next(by_id, None):
             return document
         raise RefusedError(404, "notFound", f"The resource 'projects/{self.name}/{path}' was not found")
 
@@ -61,7 +64,8 @@ class Project:
         scope, place, *_ = path.split("/")
         located = {scope.removesuffix("s"): self.link(f"{scope}/{place}")} if scope != "global" else {}
         filled = self._filled_in(hardware.last_part(collection), place, body)
-        self.documents[path] = {**body, **located, **filled, "id": str(next(_ids)), "selfLink": self.link(path)}
+        added = {**located, **filled, "id": str(next(_ids)), "selfLink": self.link(path)}
+        self.documents[path] = _without_nulls({key: value for key, value in body.items() if value != {}}) | added
         return self.documents[path]
 
     def delete(self, path: str) -> Document:
@@ -142,6 +146,13 @@ class Project:
 
     def _quota(self, metric: str, usage: int, default: int = 1000) -> Document:
         return {"metric": metric, "limit": float(self.quota.get(metric, default)), "usage": float(usage)}
+
+
+def _without_nulls(value: Any) -> Any:
+    """Google's clients send null to clear a field, and never get one back."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value if item is not None] if isinstance(value, list) else value
 
 
 def _refuse_if(fault: str | None) -> None:

@@ -45,11 +45,11 @@ class Terraform:
     def run(self, *arguments):
         command = [self._program, *arguments, "-no-color"]
         done = subprocess.run(command, cwd=self._folder, env=self._environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-6000:]
+        assert done.returncode == 0, done.stderr + done.stdout[-20000:]
         return done
 
     def _write(self, content):
-        (self._folder / "main.tf.json").write_text(json.dumps(self._preamble | content))
+        (self._folder / "main.tf.json").write_text(json.dumps(self._preamble | content, indent=1))
 
 
 def _converted(value, schema):

@@ -27,9 +27,9 @@ FAMILIES = {
 }
 # provisioningModel, preemptible, automaticRestart and instanceTerminationAction.
 SCHEDULING = {
-    "standard": ("STANDARD", False, True, None),
+    "standard": ("STANDARD", False, True, ""),
     "spot": ("SPOT", True, False, "STOP"),
-    "preemptible": (None, True, False, None),
+    "preemptible": ("", True, False, ""),
     "flex-start": ("FLEX_START", False, False, "DELETE"),
     "reservation-bound": ("RESERVATION_BOUND", False, True, "DELETE"),
 }

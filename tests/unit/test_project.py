@@ -2,6 +2,9 @@
 
 import ast
 import json
+import os
+import subprocess
+import sys
 
 import jsonschema
 import yaml
@@ -46,3 +49,13 @@ def test_imports_point_one_way():
         imported = {module.split(".")[1] for module in modules if module.startswith("gpufleet.")} - {layer}
         assert imported <= MAY_IMPORT.get(layer, imported), path
         assert "fleet" not in imported or layer in ("stack.py", "cli"), path
+
+
+def test_googles_client_loads_inside_the_provider_host():
+    program = "import gpufleet.host, gpufleet.gcp.compute_client as client; client.Compute(None)"
+    environment = os.environ | {
+        "GOOGLE_OAUTH_ACCESS_TOKEN": "fake",
+        "GOOGLE_COMPUTE_CUSTOM_ENDPOINT": "https://127.0.0.1:1",
+    }
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr

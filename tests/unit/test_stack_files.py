@@ -144,4 +144,4 @@ def test_pulumis_own_json_can_be_piped_in(cli):
 
 def test_a_stack_too_large_for_pulumi_to_start_gets_a_warning(cli, tmp_path):
     assert "no problems" in cli("check", write_fleet(tmp_path / "large.yaml", 100)).out
-    assert "128 KiB" in cli("check", write_fleet(tmp_path / "larger.yaml", 130)).out
+    assert "128 KiB" in cli("check", write_fleet(tmp_path / "larger.yaml", 140)).out

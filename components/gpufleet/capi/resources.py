@@ -27,10 +27,11 @@ class Applied(pulumi.CustomResource):
         opts.version = _plugin_version()
         if body["kind"] == "Secret":
             opts.additional_secret_outputs = ["data", "stringData"]
-        outputs = dict.fromkeys(("metadata", "spec", "status", "data"))
+        # Every output costs several futures, so beyond the body's own keys only those that are read are asked for.
+        outputs = {"status": None} if body["kind"] == "Cluster" else {}
         token = f"kubernetes:{api_version}:{body['kind']}{'Patch' if patch else ''}"
         # A read must send no inputs, or the provider ignores the namespace in its id.
-        super().__init__(token, name, outputs if opts.id is not None else outputs | body, opts)
+        super().__init__(token, name, {"data": None} if opts.id is not None else outputs | body, opts)
 
 
 def management_provider(config: Mapping[str, Any]) -> pulumi.ProviderResource:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,9 @@ class Compute:
     """Finds credentials and the endpoint as Pulumi's Google provider does. Lookups return None for a 404."""
 
     def __init__(self, key: str | None) -> None:
+        # Pulumi's provider host has its own copy of this protobuf message, and a process may define it only once.
+        if status := sys.modules.get("pulumi.runtime.proto.status_pb2"):
+            sys.modules.setdefault("google.rpc.status_pb2", status)
         self._api = import_extra("google.cloud.compute_v1", "gcp")
         self._errors = import_extra("google.api_core.exceptions", "gcp")
         self._auth = import_extra("google.auth", "gcp")

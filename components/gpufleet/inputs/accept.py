@@ -17,9 +17,9 @@ Plan = TypeVar("Plan")
 class Reported(dict[str, Any]):
     """Arguments that were checked as part of a stack, which has logged their warnings and asked the clouds."""
 
-    def __init__(self, args: Mapping[str, Any], at: At) -> None:
+    def __init__(self, args: Mapping[str, Any], at: At, plan: Any = None) -> None:
         super().__init__(args)
-        self.at = at
+        self.at, self.plan = at, plan
 
 
 def accept(
@@ -34,7 +34,7 @@ def accept(
 ) -> tuple[Plan, pulumi.ResourceOptions | None]:
     """The plan, and the component's options: these hold it back if the cloud can only be asked later."""
     if isinstance(args, Reported):
-        return prepare(name, args, args.at), opts
+        return args.plan or prepare(name, args, args.at), opts
     report = Report(python=True)
     at = report.root[name]
     clean = Shape().check(args, args_type, at)
