@@ -65,7 +65,7 @@ class Project:
         located = {scope.removesuffix("s"): self.link(f"{scope}/{place}")} if scope != "global" else {}
         filled = self._filled_in(hardware.last_part(collection), place, body)
         added = {**located, **filled, "id": str(next(_ids)), "selfLink": self.link(path)}
-        self.documents[path] = _without_nulls({key: value for key, value in body.items() if value != {}}) | added
+        self.documents[path] = {key: value for key, value in _without_nulls(body).items() if value != {}} | added
         return self.documents[path]
 
     def delete(self, path: str) -> Document:

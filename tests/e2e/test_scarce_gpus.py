@@ -52,7 +52,8 @@ def test_delete_first_finishes_and_status_follows_it(stack):
     watched = stack.gpufleet("status", "--stack", "test", "--watch")
     assert watched.returncode == 0
     states = [line.rpartition(" ")[2] for line in watched.stdout.splitlines() if " train: " in line]
-    assert states[0] == "changing" and states[-1] == "ready"
+    # Cluster API makes the new Machine while the old one is going, so the cloud may refuse it at first.
+    assert states[0] in ("changing", "stuck") and states[-1] == "ready"
     after = stack.vms("train-gpu")
     assert len(after) == 2 and not after.keys() & before.keys()
 
