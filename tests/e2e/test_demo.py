@@ -1,5 +1,6 @@
 """The README's commands and the runbook's, as a new user types them, in a copy of the checkout."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -12,7 +13,10 @@ from tests.samples import ROOT
 
 
 def shell(folder, script):
-    done = subprocess.run(["bash", "-ec", script], cwd=folder, capture_output=True, text=True, check=False)
+    # Without `env`, the child would get the terminal width that readline exports behind Python's back.
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=folder, env=os.environ, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     return done.stdout
 
