@@ -70,7 +70,9 @@ class DeclaredCluster:
             return base64.b64decode(data["value"]).decode() if data else None
 
         options = pulumi.ResourceOptions(parent=self._component, id=self._cluster.status.apply(secret_id))
-        secret = Applied(f"{settings.entry}/kubeconfig", {"apiVersion": "v1", "kind": "Secret"}, options)
+        secret = Applied(
+            f"{settings.entry}/kubeconfig", {"apiVersion": "v1", "kind": "Secret"}, options, outputs=["data"]
+        )
         return pulumi.Output.secret(secret.data.apply(decoded))
 
     def _check_identity(self) -> pulumi.Output[pulumi.Resource]:
@@ -94,6 +96,7 @@ class DeclaredCluster:
         if item is self._manifests.cluster:
             options.protect = self._settings.protected
             body = map_leaves(body, self._name_once_created)
+            return [Applied(item.logical_name, body, options, outputs=["status"])]
         if item.is_template:
             # After a failed rollout is reverted, Pulumi would delete the replaced template: the one that is
             # in use again. So old templates stay, and the garbage collector removes them with their owner.

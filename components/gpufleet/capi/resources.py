@@ -5,7 +5,7 @@ own CustomResource has no `status`, and its typed classes cost half a second to 
 """
 
 import importlib.metadata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -22,16 +22,18 @@ class Applied(pulumi.CustomResource):
     status: pulumi.Output[Json | None]
     data: pulumi.Output[Json | None]
 
-    def __init__(self, name: str, body: Json, opts: pulumi.ResourceOptions, *, patch: bool = False) -> None:
+    def __init__(
+        self, name: str, body: Json, opts: pulumi.ResourceOptions, *, patch: bool = False, outputs: Sequence[str] = ()
+    ) -> None:
+        """The body's keys are outputs. Name any other in `outputs`, since each costs several futures."""
         api_version = body["apiVersion"] if "/" in body["apiVersion"] else f"core/{body['apiVersion']}"
         opts.version = _plugin_version()
         if body["kind"] == "Secret":
             opts.additional_secret_outputs = ["data", "stringData"]
-        # Every output costs several futures, so beyond the body's own keys only those that are read are asked for.
-        outputs = {"status": None} if body["kind"] == "Cluster" else {}
         token = f"kubernetes:{api_version}:{body['kind']}{'Patch' if patch else ''}"
         # A read must send no inputs, or the provider ignores the namespace in its id.
-        super().__init__(token, name, {"data": None} if opts.id is not None else outputs | body, opts)
+        inputs = body if opts.id is None else {}
+        super().__init__(token, name, dict.fromkeys(outputs) | inputs, opts)
 
 
 def management_provider(config: Mapping[str, Any]) -> pulumi.ProviderResource:
