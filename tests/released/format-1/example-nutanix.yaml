@@ -1,0 +1,32 @@
+# A Nutanix cluster whose GPU pool boots an image that this stack builds, with the driver already in it.
+config:
+  kubernetes:context: management
+  gpufleet:nutanixImages:
+    gpu-node:
+      prism: &prism {url: "https://prism.example.com:9440", credentials: prism}
+      kubernetesVersion: v1.34.3
+      <<: &machine
+        prismElement: pe-1
+        subnets: [vlan-10]
+        image: rocky-9-kube-v1.34.3
+      gpu: {name: Ampere 40}
+      build:
+        steps:
+          - nvidiaDriver: 580
+          - run: systemctl enable nvidia-persistenced
+  gpufleet:nutanixClusters:
+    edge:
+      kubernetesVersion: v1.34.3
+      prism: *prism
+      controlPlaneEndpoint: {host: 10.0.0.50}
+      driver: {source: image}
+      machineDefaults: *machine
+      pools:
+        system: {replicas: 2}
+        gpu:
+          imageRef: gpu-node
+          gpu: {name: Ampere 40}
+          memoryGib: 64
+          replicas: 2
+  gpufleet:credentials:
+    prism: {username: admin, password: {secure: placeholder}}

@@ -1,0 +1,14 @@
+# A second environment: the same program, one small cluster that can be thrown away, and the next Kubernetes version.
+config:
+  kubernetes:context: management-staging
+  gpufleet:gcpClusters:
+    train:
+      project: acme-ml-staging
+      region: europe-west4
+      kubernetesVersion: v1.35.1
+      deletionProtection: false
+      controlPlane: {endpointAccess: internal}
+      machineDefaults:
+        image: projects/acme-ml/global/images/capi-ubuntu-2404-v1-35-1
+      pools:
+        l4: {gpu: {type: l4}, zones: [europe-west4-a], provisioning: spot}
