@@ -5,6 +5,7 @@ config:
   kubernetes:context: gpufleet-sandbox
   gpufleet:gcpClusters:
     train:
+      edition: 2
       project: gpufleet-sandbox
       region: us-central1
       kubernetesVersion: v1.34.3
@@ -25,6 +26,7 @@ config:
           sharing: {timeSlices: 4}
   gpufleet:nutanixClusters:
     edge:
+      edition: 2
       kubernetesVersion: v1.34.3
       deletionProtection: false
       # CAREN does not run in the sandbox: the API server accepts this cluster, and no machine follows.
@@ -37,7 +39,7 @@ config:
       machineDefaults:
         prismElement: pe-1
         subnets: [vlan-10]
-        image: rocky-9-kube-v1.34.3
+        image: ubuntu-2404-kube-v1.34.3
       controlPlane: {replicas: 3}
       pools:
         md-0:

@@ -1,3 +1,3 @@
 from gpufleet import stack
 
-stack.declare()
+stack.main()

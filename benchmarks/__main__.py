@@ -26,7 +26,7 @@ def main(only: str = typer.Argument("", help="`check` or `preview`."), runs: int
 def _check(scratch: Path, runs: int) -> None:
     dev = Command([_GPUFLEET, "check", handle.ROOT / "Pulumi.dev.yaml"])
     ours, bare = measure(dev, Command([sys.executable, "-c", "import pulumi"]), runs=runs * 5)
-    report("check of the dev stack / import pulumi", ours.seconds, bare.seconds, "s", 2)
+    report("check of the dev stack / import pulumi", ours.seconds, bare.seconds, "s", 1.5)
     fleets = (write_fleet(scratch / f"{clusters}.yaml", clusters) for clusters in (30, 300))
     small, large = measure(*(Command([_GPUFLEET, "check", fleet]) for fleet in fleets), runs=runs)
     report("check of 3,000 pools / 300 pools", large.seconds, small.seconds, "s", 11)
@@ -42,12 +42,15 @@ def _preview(scratch: Path, runs: int) -> None:
             programs = handle.ROOT / "__main__.py", Path(__file__).with_name("bare_program.py")
             commands = [_project(sandbox, program, clusters) for program in programs]
             # The largest takes minutes, and the smaller ones have warmed the caches.
-            ours, bare = measure(*commands, runs=1, warm_up=False) if clusters == 100 else measure(*commands, runs=runs)
+            ours, bare = measure(*commands, runs=runs, warm_up=clusters < 100)
             label = f"preview of {clusters} x 10 pools / bare program"
-            report(label, ours.seconds, bare.seconds, "s", 1.15)
+            report(label, ours.seconds, bare.seconds, "s", 1.1)
             report(label, ours.megabytes, bare.megabytes, "MB", 1.25)
-            seconds[clusters] = ours.seconds
-    report("preview of 100 clusters / 10 clusters", seconds[100], seconds[10], "s", 11)
+            for side, cost in ("ours", ours), ("bare", bare):
+                print(f"  CPU seconds, {side}:", *(f"{name} {cpu:.1f}" for name, cpu in cost.cpu_seconds.items()))
+            seconds[clusters] = ours.seconds, bare.seconds
+    report("preview of 100 clusters / 10 clusters", seconds[100][0], seconds[10][0], "s", 11)
+    report("the same for the bare program", seconds[100][1], seconds[10][1], "s", 11)
 
 
 def _project(sandbox: handle.Sandbox, program: Path, clusters: int) -> Command:

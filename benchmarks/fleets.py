@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gpufleet.inputs.yaml_writer import to_yaml
+from gpufleet.values.yaml_writer import to_yaml
 from sandbox.handle import CONTEXT
 
 _POOLS_PER_CLUSTER = 10
@@ -18,6 +18,7 @@ def write_fleet(path: Path, clusters: int) -> Path:
         for number in range(_POOLS_PER_CLUSTER)
     }
     cluster = {
+        "edition": 2,
         "project": "acme-ml",
         "region": "us-central1",
         "kubernetesVersion": "v1.34.3",

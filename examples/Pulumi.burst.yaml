@@ -3,6 +3,7 @@ config:
   kubernetes:context: management
   gpufleet:gcpClusters:
     burst:
+      edition: 2
       project: acme-ml
       region: us-central1
       kubernetesVersion: v1.34.3

@@ -5,6 +5,7 @@ config:
   gcp:project: acme-ml
   gpufleet:gcpClusters:
     train:
+      edition: 2
       project: acme-ml
       region: us-central1
       kubernetesVersion: v1.34.3
@@ -12,7 +13,7 @@ config:
       serviceAccount: nodes@acme-ml.iam.gserviceaccount.com
       machineDefaults:
         image: projects/acme-ml/global/images/capi-ubuntu-2404-v1-34-3
-      controlPlane: {replicas: 3}
+      controlPlane: {replicas: 3, serviceAccount: control-plane@acme-ml.iam.gserviceaccount.com}
       pools:
         system: {machineType: n2-standard-4, zones: [us-central1-a], replicas: 2}
         l4:
@@ -31,24 +32,27 @@ config:
           rollout: {maxSurge: 0, maxUnavailable: 1, drainTimeoutSeconds: 3600}
   gpufleet:gcpTemplates:
     render:
+      edition: 2
       machineType: n1-standard-8
       gpu: {type: v100, count: 1}
       provisioning: preemptible
+      publicIp: true
       zones: [us-central1-a]
       bootDisk: {type: pd-balanced, sizeGib: 100}
   gpufleet:gcpGroups:
-    render: {templateRef: render, replicas: 2}
+    render: {edition: 2, templateRef: render, replicas: 2}
   gpufleet:nutanixClusters:
     edge:
+      edition: 2
       kubernetesVersion: v1.34.3
       prism: &prism {url: "https://prism.example.com:9440", credentials: prism}
       controlPlaneEndpoint: {host: 10.0.0.50}
       storageContainer: default-container
       registries: [{url: "https://docker.io", credentials: dockerhub}]
-      machineDefaults: &placement
+      machineDefaults:
         prismElement: pe-1
         subnets: [vlan-10]
-        imageRef: rocky
+        imageRef: ubuntu
       controlPlane: {replicas: 3}
       pools:
         md-0: {autoscaling: {min: 2, max: 2}}
@@ -57,15 +61,20 @@ config:
           memoryGib: 64
           autoscaling: {min: 1, max: 1}
   gpufleet:nutanixImages:
-    rocky:
+    ubuntu:
+      edition: 2
       prism: *prism
       kubernetesVersion: v1.34.3
-      url: https://images.example.com/rocky-9-kube-v1.34.3.qcow2
+      url: https://images.example.com/ubuntu-2404-kube-v1.34.3.qcow2
       checksum: 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
   gpufleet:nutanixVms:
     workstation:
-      <<: *placement
+      edition: 2
       prism: *prism
+      prismElement: pe-1
+      subnets: [vlan-10]
+      # A VM's image cannot change, and the nodes' image does with every upgrade.
+      image: ubuntu-2404-desktop
       gpu: {name: NVIDIA A40-1Q, mode: vgpu}
       memoryGib: 32
   gpufleet:credentials:

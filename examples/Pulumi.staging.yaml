@@ -3,10 +3,13 @@ config:
   kubernetes:context: management-staging
   gpufleet:gcpClusters:
     train:
+      edition: 2
       project: acme-ml-staging
       region: europe-west4
       kubernetesVersion: v1.35.1
       deletionProtection: false
+      # The management cluster reaches this network, from 10.10.0.0/20.
+      network: {name: staging, subnet: ml-europe-west4, egress: existing-nat, apiFrom: [10.10.0.0/20]}
       controlPlane: {endpointAccess: internal}
       machineDefaults:
         image: projects/acme-ml/global/images/capi-ubuntu-2404-v1-35-1

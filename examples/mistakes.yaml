@@ -2,9 +2,11 @@
 config:
   gpufleet:gcpTemplates:
     render:
-      machineType: n1-standard-8
+      edition: 2
+      publicIp: true
       gpu: {type: v100, count: 3}
     serve:
+      edition: 2
       gpu: {type: l4}
       bootDisk: {type: pd-standard}
       provisoning: spot

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gpufleet.cost import HOURS_PER_MONTH
+from gpufleet.fleet.cost import HOURS_PER_MONTH
 from gpufleet.gcp.catalog import MachineType, series_of
 
 _USAGE_TYPES = ("OnDemand", "Preemptible")

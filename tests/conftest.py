@@ -7,10 +7,13 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gpufleet import stack
 from gpufleet.cli import main
+from sandbox.compute.api import ComputeApi
+from sandbox.compute.project import Project
+from sandbox.pki import issue_certificates
 from sandbox.prism.showroom import furnished_prism
 from sandbox.processes import closed_network
+from sandbox.web import Server
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -28,7 +31,6 @@ def nothing_reaches_a_real_cloud(monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", os.devnull)
     monkeypatch.setenv("KUBECONFIG", os.devnull)
-    monkeypatch.setattr(stack, "log_stuck_machines", lambda *_: None)
 
 
 @pytest.fixture
@@ -36,6 +38,20 @@ def prism(tmp_path):
     """Three hosts, with 2, 2 and 0 cards."""
     with contextlib.closing(furnished_prism(tmp_path / "pki")) as central:
         yield central
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """The project acme-ml of a simulated Compute API, which Google's client is pointed at."""
+    api, certificates = ComputeApi(), issue_certificates(tmp_path)
+    server = Server(api.answer, certificates)
+    monkeypatch.setenv("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", f"{server.url}/compute/v1/")
+    monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", api.token)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificates.authority))
+    api.projects["acme-ml"] = project = Project("acme-ml")
+    project.insert("global/images", {"name": "capi-ubuntu-2404-v1-34-3", "diskSizeGb": "20"})
+    yield project
+    server.close()
 
 
 class Ran(NamedTuple):

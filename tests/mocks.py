@@ -53,8 +53,8 @@ class Result:
 
 
 class _Clouds(pulumi.runtime.Mocks):
-    def __init__(self, stored):
-        self._stored = stored
+    def __init__(self, stored, ids):
+        self._stored, self._ids = stored, ids
 
     def new_resource(self, args):
         if args.resource_id:
@@ -64,7 +64,7 @@ class _Clouds(pulumi.runtime.Mocks):
             outputs["spec"] = {**outputs["spec"], "controlPlaneEndpoint": {"host": "192.0.2.1", "port": 443}}
         is_image = args.typ.endswith("Image")
         resource_id = "" if pulumi.runtime.is_dry_run() else IMAGE_UUID if is_image else f"{args.name}-id"
-        return resource_id, outputs | self._stored.get(args.name, {})
+        return self._ids.get(args.name, resource_id), outputs | self._stored.get(args.name, {})
 
     def call(self, args):
         raise AssertionError(f"unexpected call to {args.token}")
@@ -102,12 +102,12 @@ class _Engine(mocks.MockEngine):
             self._result.warnings.append(request.message)
 
 
-def run(program, *, preview=False, config=None, secret_keys=(), stored=None, result=None):
-    """`stored` gives, by logical name, outputs that an earlier update left in the state."""
+def run(program, *, preview=False, config=None, secret_keys=(), stored=None, ids=None, result=None):
+    """`stored` and `ids` give, by logical name, outputs and ids that an earlier update left in the state."""
     result = result or Result()
 
     async def main():
-        clouds = _Clouds(stored or {})
+        clouds = _Clouds(stored or {}, ids or {})
         settings.reset_options()
         pulumi.runtime.set_mocks(clouds, "gpufleet", "test", preview, monitor=_Monitor(clouds, result))
         settings.SETTINGS.engine = _Engine(result)

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from gpufleet.fleet import check_fleet
-from gpufleet.inputs.config import StackConfig
-from gpufleet.inputs.problems import Report
-from gpufleet.inputs.trees import merged
+from gpufleet.checks.report import Report
+from gpufleet.config.stack_config import StackConfig
+from gpufleet.fleet.check import check_fleet
+from gpufleet.values.trees import merged
 
 ROOT = Path(__file__).parent.parent
 CANARY = 'canary-"p\\ass #w0rd$'
 IMAGE = "projects/acme-ml/global/images/capi-ubuntu-2404-v1-34-3"
 PRISM = {"url": "https://prism.invalid:9440", "credentials": "prism"}
-NUTANIX_MACHINE = {"prismElement": "pe-1", "subnets": ["vlan-10"], "image": "rocky-9-kube-v1.34.3"}
+NUTANIX_MACHINE = {"prismElement": "pe-1", "subnets": ["vlan-10"], "image": "ubuntu-2404-kube-v1.34.3"}
 
 
 def varied(base, changes):
@@ -25,6 +25,7 @@ def varied(base, changes):
 
 def gcp_cluster(**changes):
     base = {
+        "edition": 2,
         "project": "acme-ml",
         "region": "us-central1",
         "kubernetesVersion": "v1.34.3",
@@ -36,6 +37,7 @@ def gcp_cluster(**changes):
 
 def nutanix_cluster(**changes):
     base = {
+        "edition": 2,
         "kubernetesVersion": "v1.34.3",
         "prism": PRISM,
         "liveChecks": False,
@@ -65,6 +67,11 @@ def valid(**sections):
     fleet, report = checked(**sections)
     assert not report.failed, [str(problem) for problem in report.problems]
     return fleet
+
+
+def entry(fleet, section):
+    (found,) = (each for each in fleet.entries if each.section.key == section)
+    return found
 
 
 def bodies(fleet, kind):

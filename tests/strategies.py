@@ -33,6 +33,7 @@ SIZES = record(replicas=st.integers(0, 9)) | st.builds(
     lambda n: {"autoscaling": {"min": n, "max": n + 2}}, st.integers(0, 3)
 )
 CLUSTER_KEYS = {
+    "edition": either(1, 2),
     "wait": st.booleans(),
     "podCidr": either("172.16.0.0/16", "100.64.0.0/10"),
     "serviceDomain": either("example.internal"),
@@ -64,7 +65,11 @@ GCP_CLUSTERS = record(
             optional={"provisioning": either("spot", "preemptible")},
         ),
     ),
-    network=either({"egress": "public-ip"}, {"name": "shared", "subnet": "ml", "egress": "existing-nat"}),
+    network=either(
+        {"egress": "public-ip"},
+        {"name": "shared", "subnet": "ml", "egress": "existing-nat"},
+        {"name": "shared", "egress": "public-ip", "apiFrom": ["10.0.0.0/8"]},
+    ),
     controlPlane=record(replicas=either(1, 3), endpointAccess=either("internal"), zones=either(["us-central1-a"])),
     serviceAccount=either("nodes@acme-ml.iam.gserviceaccount.com"),
 ).map(lambda changes: gcp_cluster(**changes))
@@ -77,11 +82,11 @@ NUTANIX_CLUSTERS = record(
         ),
         record(
             bootType=either("uefi"),
-            memoryGib=st.integers(2, 999),
+            memoryGib=st.integers(8, 999),
             subnets=either(["0f0e0d0c-0b0a-4908-8706-050403020100", "b"]),
         ),
     ),
     storageContainer=either("a container"),
-    registries=either([{"url": "docker.io", "credentials": "prism"}, {"url": "http://registry.invalid:5000/a"}]),
+    registries=either([{"url": "docker.io", "credentials": "prism"}, {"url": "http://gcr.io/a"}]),
     prism=record(insecure=st.booleans()),
 ).map(lambda changes: nutanix_cluster(**changes))

@@ -1,6 +1,8 @@
 """The public names. `gpufleet` itself hands them on, once one is first used."""
 
 from gpufleet.capi.args import TaintEffect
+from gpufleet.checks.credentials import CredentialsArgs
+from gpufleet.checks.errors import FleetError
 from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.cluster.args import Egress, EndpointAccess, GcpClusterArgs, GcpPoolArgs
 from gpufleet.gcp.cluster.component import GcpCluster
@@ -8,8 +10,6 @@ from gpufleet.gcp.group.args import GcpInstanceGroupArgs
 from gpufleet.gcp.group.component import GcpInstanceGroup
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs, NicType, TerminationAction
 from gpufleet.gcp.template.component import GcpInstanceTemplate
-from gpufleet.inputs.credentials import CredentialsArgs
-from gpufleet.inputs.errors import FleetError
 from gpufleet.nutanix.args import BootType, GpuMode, PrismArgs
 from gpufleet.nutanix.cluster.args import NutanixClusterArgs, NutanixPoolArgs
 from gpufleet.nutanix.cluster.component import NutanixCluster

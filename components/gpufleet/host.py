@@ -1,60 +1,56 @@
 """Serves the components to other languages, through `pulumi package add`."""
 
-import inspect
 import json
 import sys
-from importlib.metadata import version
-from typing import Any
 
 import pulumi
-from pulumi.provider import ConstructResult, main
-from pulumi.provider.experimental.component import ComponentProvider
 
-import gpufleet
-from gpufleet.inputs.errors import FleetError, settle
-from gpufleet.inputs.problems import Report
-from gpufleet.inputs.shape import Shape
-from gpufleet.inputs.wording import camel_case
+from gpufleet.checks.errors import FleetError
+from gpufleet.checks.report import Source
+from gpufleet.fleet.sections import SECTIONS
+from gpufleet.pulumi_internals import component_schema, share_status_message
+from gpufleet.sections.component import check_arguments, component_class, outputs_of
+from gpufleet.values.trees import Json
+from gpufleet.values.wording import camel_case
 
-# Not NutanixImage: a build is a Python dynamic resource, which a program in another language cannot run.
-_SERVED: list[Any] = [
-    gpufleet.GcpCluster,
-    gpufleet.GcpInstanceGroup,
-    gpufleet.GcpInstanceTemplate,
-    gpufleet.NutanixCluster,
-    gpufleet.NutanixVm,
-]
-_PYTHON_ONLY_INPUTS = ("imageRef", "templateRef")
+share_status_message()
+from pulumi.provider import ConstructResult, Provider, main  # noqa: E402
+
+_OTHER_LANGUAGE = Source(has_sections=False)
 
 
-class Host(ComponentProvider):
+class Host(Provider):
     def __init__(self) -> None:
-        super().__init__(_SERVED, "gpufleet", None, version("gpufleet"))
-        schema = json.loads(self.schema or "")
-        for definition in [*schema["resources"].values(), *schema["types"].values()]:
-            for name in _PYTHON_ONLY_INPUTS:
-                definition.get("inputProperties", definition.get("properties") or {}).pop(name, None)
-        for name in "ImageRef", "TemplateRef":
-            del schema["types"][f"gpufleet:index:{name}"]
-        self.schema = json.dumps(schema)
+        served = sorted((each for each in SECTIONS if not each.python_only), key=lambda each: each.component_name)
+        self._sections = {f"gpufleet:index:{section.component_name}": section for section in served}
+        schema = _without_references(component_schema([component_class(section) for section in served]))
+        super().__init__(schema["version"], json.dumps(schema))
 
     def construct(
         self, name: str, resource_type: str, inputs: pulumi.Inputs, options: pulumi.ResourceOptions | None = None
     ) -> ConstructResult:
-        """Pulumi's own mapping drops unknown keys, and turns an Output given for a record into `{}`."""
-        self.validate_resource_type("gpufleet", resource_type)
-        kind = next(kind for kind in _SERVED if resource_type.endswith(f":{kind.__name__}"))
-        report = Report()
-        args_type = inspect.get_annotations(kind.__init__)["args"]
-        args = Shape(camel_keys=True).check(inputs, args_type, report.root[name])
+        """Checks the raw inputs. Pulumi's own mapping drops unknown keys, and turns an Output of a record into `{}`."""
+        if not (section := self._sections.get(resource_type)):
+            raise pulumi.InputPropertiesError(f"gpufleet has no component {resource_type}", [])
         try:
-            settle(report)
-            component = kind(name, args, options)
+            checked = check_arguments(section, name, inputs, options, _OTHER_LANGUAGE)
+            component = component_class(section).from_entry(*checked)
         except FleetError as error:
             # The host reports any other exception as a crash.
             raise pulumi.InputPropertiesError(str(error), []) from None
-        outputs = {camel_case(output): getattr(component, output) for output in inspect.get_annotations(kind)}
-        return ConstructResult(component.urn, outputs)
+        return ConstructResult(component.urn, {camel_case(key): value for key, value in outputs_of(component).items()})
+
+
+def _without_references(schema: Json) -> Json:
+    """The arguments without references, which are Python objects that another language cannot pass."""
+    tokens = [f"gpufleet:index:{each.referred.through.__name__}" for each in SECTIONS if each.referred]
+    for token in tokens:
+        schema["types"].pop(token, None)
+    for definition in [*schema["resources"].values(), *schema["types"].values()]:
+        properties = definition.get("inputProperties") or definition.get("properties") or {}
+        for key in [key for key, value in properties.items() if value.get("$ref", "").endswith(tuple(tokens))]:
+            del properties[key]
+    return schema
 
 
 def serve() -> None:

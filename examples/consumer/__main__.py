@@ -14,12 +14,17 @@ management = kubernetes.Provider(
 )
 credentials = config.get_secret("googleKey")
 args: gpufleet.GcpClusterArgs = {
+    "edition": 2,
     "project": config.require("project"),
     "region": "us-central1",
     "namespace": config.get("namespace", "default"),
     "kubernetes_version": "v1.34.3",
     "deletion_protection": config.get_bool("protect", True),
-    "machine_defaults": {"image": pulumi.Output.concat("capi-ubuntu-2404-", "v1-34-3"), "zones": ["us-central1-a"]},
+    "machine_defaults": {
+        "image": pulumi.Output.concat("capi-ubuntu-2404-", "v1-34-3"),
+        "os": "ubuntu-24.04",
+        "zones": ["us-central1-a"],
+    },
     "pools": {"l4": {"gpu": {"type": "l4"}, "provisioning": gpufleet.Provisioning.SPOT}},
 }
 if credentials is not None:

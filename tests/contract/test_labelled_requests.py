@@ -2,7 +2,7 @@
 
 import json
 
-from gpufleet.inputs.trees import pruned
+from gpufleet.values.trees import pruned
 from tests.samples import checked, reference_data
 
 # Where Google's own sources disagree, a warning is the right answer.

@@ -7,8 +7,8 @@ import pytest
 import yaml
 from hypothesis import assume, given
 
-from gpufleet.fleet import check_fleet
-from gpufleet.inputs.stack_file import read_stack_file
+from gpufleet.config.stack_file import read_stack_file
+from gpufleet.fleet.check import check_fleet
 from tests.samples import ROOT, bodies, checked, gcp_cluster, nutanix_cluster, reference_data, valid
 from tests.strategies import GCP_CLUSTERS, NUTANIX_CLUSTERS
 
@@ -111,4 +111,6 @@ def test_operator_values_use_only_the_charts_own_keys():
     charts = [body["spec"] for body in bodies(fleet, "HelmChartProxy") if body["spec"]["chartName"] == "gpu-operator"]
     assert [chart["version"] for chart in charts] == [file.parent.name.removeprefix("gpu-operator-")] * 2
     for chart in charts:
-        assert list(unknown_values(yaml.safe_load(chart["valuesTemplate"]), yaml.safe_load(file.read_text()))) == []
+        unknown = set(unknown_values(yaml.safe_load(chart["valuesTemplate"]), yaml.safe_load(file.read_text())))
+        # This is a key of the subchart's own values. An end-to-end test sees the Pod that it places.
+        assert unknown <= {"node-feature-discovery.gc.tolerations"}

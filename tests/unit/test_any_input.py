@@ -6,11 +6,11 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpufleet.fleet import check_fleet
-from gpufleet.inputs.config import StackConfig
-from gpufleet.inputs.problems import Report
-from gpufleet.inputs.yaml_reader import UnreadableError, read_yaml
-from gpufleet.inputs.yaml_writer import to_yaml
+from gpufleet.checks.report import Report
+from gpufleet.config.stack_config import StackConfig
+from gpufleet.config.yaml_reader import UnreadableError, read_yaml
+from gpufleet.fleet.check import check_fleet
+from gpufleet.values.yaml_writer import to_yaml
 from tests.samples import ROOT
 
 EXAMPLES = [read_yaml(path.read_bytes()).root.value["config"] for path in sorted(ROOT.glob("examples/Pulumi.*.yaml"))]

@@ -1,10 +1,16 @@
 import pytest
 
+from gpufleet.editions import newest_edition
 from tests.samples import CANARY, IMAGE, checked, gcp_cluster, nutanix_cluster, problems
 
 
 def pool(**keys):
     return {"pools": {"gpu": keys}}
+
+
+def internal(*api_from):
+    network = {"name": "shared", "egress": "existing-nat", "apiFrom": list(api_from)}
+    return {"controlPlane": {"endpointAccess": "internal"}, "network": network}
 
 
 ON_BOTH_CLOUDS = [
@@ -45,10 +51,22 @@ ON_BOTH_CLOUDS = [
     ({"podCidr": "172.16.0.0"}, "podCidr", "cidr"),
     ({"driver": {"source": "image", "version": "580.1"}}, "driver.version", "driver"),
     ({"driver": {"version": "latest"}}, "driver.version", "driver"),
+    ({"edition": newest_edition() + 1}, "edition", "range"),
+    ({"serviceCidr": "100.64.0.0/10"}, "serviceCidr", "cidr"),
     ({"addons": {"gpuOperator": {"version": "latest"}}}, "addons.gpuOperator.version", "version"),
     ({"addons": {"gpuOperator": {"repoUrl": "https://me:pw@charts.invalid"}}}, "addons.gpuOperator.repoUrl", "url"),
 ]
 ON_GCP = [
+    (
+        {
+            "kubernetesVersion": "v1.33.5",
+            "machineDefaults": {"image": "ubuntu-2404-v1-33-5"},
+            "addons": {"autoscaler": {"image": "registry.invalid/cluster-autoscaler:v1.35.2"}},
+            **pool(autoscaling={"min": 0, "max": 1}),
+        },
+        "addons.autoscaler.image",
+        "version",
+    ),
     (pool(zones=None), "pools.gpu.zones", "required"),
     (pool(zones=["us-east1-b"]), "pools.gpu.zones[0]", "zone"),
     (pool(zones=["us-central1"]), "pools.gpu.zones[0]", "zone"),
@@ -86,9 +104,25 @@ ON_GCP = [
     ({"credentials": "prism"}, "credentials", "credentials"),
     ({"credentials": "google"}, "credentials", "reference"),
     ({"serviceAccount": "nodes"}, "serviceAccount", "service-account"),
+    (pool(serviceAccount="nodes"), "pools.gpu.serviceAccount", "service-account"),
+    (pool(image="projects/debian-cloud/global/images/family/x"), "pools.gpu.image", "stock-image"),
+    ({"network": {"apiFrom": ["10.0.0.0/8"]}}, "network.apiFrom", "network"),
+    ({"controlPlane": {"endpointAccess": "internal"}}, "controlPlane.endpointAccess", "endpoint-access"),
+    (internal(), "controlPlane.endpointAccess", "endpoint-access"),
+    (internal("10.0.0.1/8"), "network.apiFrom[0]", "cidr"),
+    (internal("10.0.0.0/8", "everyone"), "network.apiFrom[1]", "cidr"),
+    (
+        {
+            "kubernetesVersion": "v1.33.5",
+            "machineDefaults": {"image": "node"},
+            "controlPlane": {"machineType": "t2a-standard-4"},
+        },
+        "controlPlane.machineType",
+        "control-plane",
+    ),
 ]
 ON_NUTANIX = [
-    (pool(memoryGib=1), "pools.gpu.memoryGib", "machine-size"),
+    (pool(memoryGib=1, gpu=None), "pools.gpu.memoryGib", "machine-size"),
     ({"machineDefaults": {"bootDisk": {"sizeGib": 19}}}, "machineDefaults.bootDisk.sizeGib", "machine-size"),
     ({"controlPlane": {"vcpuSockets": 1}}, "controlPlane.vcpuSockets", "control-plane"),
     (pool(gpu={"deviceId": 8757}), "pools.gpu.gpu", "gpu"),
@@ -103,7 +137,7 @@ ON_NUTANIX = [
         "driver-mix",
     ),
     (pool(labels={"team": "ml"}), "pools.gpu.labels.team", "label"),
-    (pool(image="rocky-9-kube-v1.34.30"), "pools.gpu.image", "image-version"),
+    (pool(image="ubuntu-2404-kube-v1.34.30"), "pools.gpu.image", "image-version"),
     (pool(imageRef="nothing"), "pools.gpu.imageRef", "reference"),
     ({"machineDefaults": {"subnets": None}}, "machineDefaults.subnets", "required"),
     ({"prism": {"url": "https://10.0.0.50"}}, "controlPlaneEndpoint.host", "endpoint"),
@@ -112,7 +146,12 @@ ON_NUTANIX = [
     ({"controlPlaneEndpoint": {"host": "10.0.0.500"}}, "controlPlaneEndpoint.host", "endpoint"),
     ({"controlPlaneEndpoint": {"host": "192.168.1.50"}}, "podCidr", "cidr"),
     ({"podCidr": "172.16.0.0/24"}, "podCidr", "cidr"),
-    ({"registries": [{"url": "https://docker.io"}, {"url": "docker.io/"}]}, "registries[1].url", "registry"),
+    ({"registries": [{"url": "https://gcr.io"}, {"url": "gcr.io/"}]}, "registries[1].url", "registry"),
+    ({"registries": [{"url": "https://docker.io"}]}, "registries[0].credentials", "registry"),
+    ({"registries": [{"url": "gcr.io.example.com"}]}, "registries[0].credentials", "registry"),
+    ({"controlPlaneEndpoint": {"host": "api.example.com"}}, "controlPlaneEndpoint.host", "endpoint"),
+    ({"controlPlaneEndpoint": {"port": 443}}, "controlPlaneEndpoint.port", "endpoint"),
+    ({"edition": 1, "addons": {"autoscaler": {"enabled": False}}}, "addons.autoscaler", "autoscaler"),
     ({"addons": {"gpuOperator": {"values": {"nfd": {"enabled": True}}}}}, "addons.gpuOperator.values.nfd", "nfd"),
 ]
 

@@ -1,9 +1,10 @@
 import json
+import re
 
 import pytest
 import yaml
 
-from tests.samples import IMAGE, gcp_cluster, nutanix_cluster, write_stack
+from tests.samples import IMAGE, NUTANIX_MACHINE, PRISM, gcp_cluster, nutanix_cluster, write_stack
 
 A, B = "us-central1-a", "us-central1-b"
 
@@ -37,7 +38,7 @@ def test_a_wrong_call_exits_with_2(cli, arguments):
 def test_render_redacts_every_secret_and_keeps_problems_off_stdout(cli, stack):
     code, out, err = cli("render", stack(nutanixClusters={"edge": nutanix_cluster(storageContainer="s")}))
     secrets = [body["stringData"] for body in yaml.safe_load_all(out) if body["kind"] == "Secret"]
-    assert (code, secrets) == (0, [{"credentials": "[secret]"}, {"key": "[secret]"}])
+    assert (code, secrets) == (0, [{"credentials": "[secret]"}, {"key": "[secret]"}, {"manifest.yaml": "[secret]"}])
     assert "plain-secret" in err and "canary" not in out + err
 
 
@@ -145,3 +146,44 @@ def test_on_nutanix_a_hold_defers_only_an_upgrade(diff):
 
     for new, action in (fleet("v1.35.0"), "held"), (fleet("v1.34.3", "-b"), "roll"):
         assert diff(fleet("v1.34.3"), new)["changes"][-1]["actions"] == [action]
+
+
+def test_spot_has_its_own_price(cli, stack):
+    templates = {
+        model: {"gpu": {"type": "l4"}, "region": "us-central1", "provisioning": model} for model in ("spot", "standard")
+    }
+    spot, standard = json.loads(cli("cost", stack(gcpTemplates=templates), "--json").out)["lines"]
+    assert 0 < spot["hourlyEach"] < standard["hourlyEach"] == pytest.approx(0.71, abs=0.01)
+
+
+def test_diff_says_what_happens_to_a_vm_and_to_each_kind_of_image(diff):
+    def fleet(count):
+        imported = {"prism": PRISM, "url": f"https://images.invalid/{count}.img", "checksum": str(count) * 64}
+        built = {"prism": PRISM, **NUTANIX_MACHINE, "build": {"steps": [{"run": f"echo {count}"}]}}
+        vms = {"desk": {"prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40", "count": count}}}
+        vms["plain"] = {"prism": PRISM, **NUTANIX_MACHINE}
+        return {"nutanixImages": {"a": imported, "b": built}, "nutanixVms": vms}
+
+    changes = {change["name"]: change for change in diff(fleet(1), fleet(2))["changes"]}
+    actions = {name: change["actions"] for name, change in changes.items()}
+    assert actions == {"a (image)": ["import"], "b (image)": ["build"], "desk": ["update"]}
+    assert changes["desk"]["reasons"] == [
+        "gpu.count: 1 -> 2",
+        "gpu.count: applied with the VM powered off, and no guest shutdown",
+    ]
+
+
+def test_a_group_that_does_not_update_itself_rolls_nothing(diff):
+    def fleet(template):
+        return {"gcpGroups": {"g": {"template": template, "zones": [A], "rollout": {"automatic": False}}}}
+
+    assert diff(fleet("a"), fleet("b"))["changes"][0]["actions"] == ["new VMs only"]
+
+
+@pytest.mark.parametrize(
+    ("size", "shown"), [({"replicas": 3}, "1 -> 3"), ({"autoscaling": {"min": 0, "max": 3}}, "1 -> 0 to 3")]
+)
+def test_diff_shows_a_size_as_a_count_or_a_range(cli, stack, size, shown):
+    assert re.search(
+        f"{shown}(?! to)", cli("diff", stack("old", **train()), stack("new", **train(pools={"gpu": size}))).out
+    )

@@ -1,5 +1,6 @@
 """The components as Pulumi sees them: order, protection, secrets, Outputs and options."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -10,7 +11,8 @@ from pulumi.runtime import rpc
 
 import gpufleet
 from gpufleet.capi.resources import management_provider
-from gpufleet.inputs.later import TextInput
+from gpufleet.host import Host
+from gpufleet.values.outputs import TextInput
 from tests import mocks
 from tests.samples import CANARY, IMAGE, config, gcp_cluster, nutanix_cluster
 
@@ -53,9 +55,11 @@ def test_the_cluster_outlives_its_pools_and_is_outlived_by_everything_it_needs()
         assert annotations["pulumi.com/deletionPropagationPolicy"] == "background"
 
 
-def test_only_the_cluster_and_a_guard_over_every_child_are_protected():
+def test_what_never_changes_and_a_guard_over_every_child_are_protected():
     result = mocks.run(lambda: gpufleet.GcpCluster("train", gcp_args()))
-    assert {each.kind for each in result.resources if each.request.protect} == {"Cluster", "DeletionGuard"}
+    protected = {each.kind for each in result.resources if each.request.protect}
+    assert protected == {"Cluster", "GCPCluster", "KubeadmControlPlane", "DeletionGuard"}
+    assert result.one("MachineDeployment").request.deletedWith == result.one("Cluster").urn
     assert result.needs(result.one("DeletionGuard")) == {each.urn for each in result.resources if each.request.custom}
 
 
@@ -186,6 +190,11 @@ def test_the_command_line_starts_without_pulumi_and_our_input_type_is_still_pulu
     assert TextInput == pulumi.Input[str]
 
 
+def test_the_command_line_starts_without_an_https_client():
+    code = "import sys, gpufleet.cli; print('http.client' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
 def test_importing_loads_no_provider_sdk_or_cloud_client():
     code = "import sys, gpufleet, gpufleet.cli, gpufleet.stack; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
@@ -222,3 +231,33 @@ def test_the_program_logs_each_warning_once():
         "credentials.prism.password",
         "gcpClusters.a.pools.gpu.gpu.type",
     ]
+
+
+def test_the_host_reports_keys_as_other_languages_spell_them():
+    inputs = {"gpu": {"type": "l4"}, "bootDisk": {"sizeGib": 5.0}, "provisioning": "preemptible", "maxRunSeconds": 60.0}
+    with pytest.raises(pulumi.InputPropertiesError) as raised:
+        mocks.run(lambda: Host().construct("t", "gpufleet:index:GcpInstanceTemplate", inputs))
+    assert "t.bootDisk.sizeGib: " in raised.value.message and "t.maxRunSeconds: " in raised.value.message
+
+
+def test_a_subclass_keeps_the_components_type_and_outputs():
+    class Mine(gpufleet.GcpInstanceTemplate):
+        pass
+
+    seen = []
+    result = mocks.run(lambda: Mine("t", {"gpu": {"type": "l4"}}).self_link.apply(seen.append))
+    assert result.one("GcpInstanceTemplate") and seen == ["https://compute.invalid/t"]
+
+
+def test_the_guard_declares_no_dependency_that_a_pool_implies_but_the_cluster():
+    result = mocks.run(lambda: gpufleet.GcpCluster("train", gcp_args()))
+    assert {urn.split("::")[2].rpartition(":")[2] for urn in result.one("DeletionGuard").request.dependencies} == {
+        "Cluster",
+        "MachineDeployment",
+    }
+
+
+def test_only_the_stack_program_tunes_the_collector():
+    before = gc.get_threshold()
+    mocks.run_stack(config(gcpClusters={"a": gcp_cluster()}))
+    assert gc.get_threshold() == before

@@ -6,11 +6,11 @@ import shlex
 import pulumi
 import pytest
 
-from gpufleet.fleet import check_fleet
-from gpufleet.inputs.config import StackConfig
-from gpufleet.inputs.problems import Report
-from gpufleet.inputs.trees import merged
-from gpufleet.inputs.yaml_reader import read_yaml
+from gpufleet.checks.report import Report
+from gpufleet.config.stack_config import StackConfig
+from gpufleet.config.yaml_reader import read_yaml
+from gpufleet.fleet.check import check_fleet
+from gpufleet.values.trees import merged
 from tests import mocks
 from tests.docs import PAGES, snippets
 from tests.samples import ROOT

@@ -1,34 +1,22 @@
 """Live checks, through Google's own client, against the simulated Compute API."""
 
+import re
+
 import pytest
 
-from sandbox.compute.api import ComputeApi
-from sandbox.compute.project import Project
-from sandbox.pki import issue_certificates
-from sandbox.web import Server
-from tests.samples import checked, gcp_cluster
+import gpufleet
+from gpufleet.checks.report import Report
+from sandbox.compute import hardware
+from tests import mocks
+from tests.samples import checked, config, gcp_cluster
 
 A = "us-central1-a"
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    api, certificates = ComputeApi(), issue_certificates(tmp_path)
-    server = Server(api.answer, certificates)
-    monkeypatch.setenv("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", f"{server.url}/compute/v1/")
-    monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", api.token)
-    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificates.authority))
-    api.projects["acme-ml"] = project = Project("acme-ml")
-    project.insert("global/images", {"name": "capi-ubuntu-2404-v1-34-3", "diskSizeGb": "20"})
-    yield project
-    server.close()
 
 
 def live(**sections):
     fleet, report = checked(**sections)
     assert not report.failed
-    report.forget()
-    fleet.check_live()
+    fleet.check_live(report := Report())
     return [str(problem) for problem in report.problems]
 
 
@@ -96,6 +84,47 @@ def test_spot_spends_preemptible_quota_if_there_is_any(project):
     assert "PREEMPTIBLE_NVIDIA_L4_GPUS" in live(**cluster(provisioning="spot", replicas=2))[0]
 
 
+T4 = {"gpu": {"type": "t4"}}
+
+
+@pytest.mark.parametrize(
+    ("quota", "sections", "expected"),
+    [
+        ({"CPUS": 11}, cluster(**T4, replicas=2), "error: .* CPUS in us-central1 is 1 short: .* 12 vCPUs"),
+        ({"CPUS": 4}, cluster(replicas=9), None),
+        ({"CPUS": 4, "PREEMPTIBLE_CPUS": 8}, cluster(**T4, replicas=2, provisioning="spot"), None),
+        ({"CPUS_ALL_REGIONS": 7}, cluster(**T4), "error: .* CPUS_ALL_REGIONS in project acme-ml is 1 short"),
+        ({"N2_CPUS": 8}, group({"machineType": "n2-standard-8"}, replicas=2), "error: .* N2_CPUS"),
+        ({"A2_CPUS": 0}, group({"gpu": {"type": "a100"}}), "warning: .* A2_CPUS"),
+        ({"SSD_TOTAL_GB": 250}, cluster(autoscaling={"min": 1, "max": 3}), "warning: .* SSD_TOTAL_GB .* 350 GiB"),
+        ({"DISKS_TOTAL_GB": 99}, group(T4 | {"extraDisks": [{"sizeGib": 100, "type": "pd-standard"}]}), "error"),
+    ],
+)
+def test_cpus_and_disks_are_charged_too(project, quota, sections, expected):
+    project.quota = quota
+    assert [bool(re.match(expected or "", each)) for each in live(**sections)] == ([True] if expected else [])
+
+
+def test_our_vms_are_credited_with_the_cpus_that_they_have_and_not_those_of_the_edit(project):
+    project.quota = {"N2_CPUS": 40}
+    for name, vcpus in ("theirs", 16), ("g-x7k2", 8):
+        disk = {"boot": True, "initializeParams": {"diskType": "pd-balanced", "diskSizeGb": "50"}}
+        vm = {"name": name, "machineType": f"n2-standard-{vcpus}", "disks": [disk], "networkInterfaces": []}
+        project.insert("zones/us-central1-a/instances", vm)
+    assert live(**group({"machineType": "n2-standard-16"})) == []
+    assert "other VMs use 16" in live(**group({"machineType": "n2-standard-32"}))[0]
+
+
+def test_a_control_plane_with_no_zones_is_not_charged_twice(project):
+    project.quota = {"CPUS": 4, "SSD_TOTAL_GB": 150}
+    disk = {"boot": True, "initializeParams": {"diskType": "pd-balanced", "diskSizeGb": "50"}}
+    vm = {"machineType": "e2-standard-4", "disks": [disk], "networkInterfaces": []}
+    project.insert("zones/us-central1-c/instances", {"name": "train-control-plane-x7k2p", **vm})
+    assert live(**cluster()) == []
+    project.insert("zones/us-central1-c/instances", {"name": "theirs", **vm})
+    assert len(live(**cluster())) == 2
+
+
 def test_a_reservation_must_fit(project):
     reserved = {"count": "2", "instanceProperties": {"machineType": "g2-standard-4"}}
     project.insert(f"zones/{A}/reservations", {"name": "ours", "specificReservation": reserved})
@@ -115,7 +144,7 @@ def test_a_missing_permission_warns_and_the_other_checks_still_run(project):
     ("variable", "value", "reason"),
     [
         ("GOOGLE_OAUTH_ACCESS_TOKEN", "", "no usable Google credentials"),
-        ("GOOGLE_OAUTH_ACCESS_TOKEN", "expired", "Google"),
+        ("GOOGLE_OAUTH_ACCESS_TOKEN", "expired", "refused the credentials"),
         ("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", "https://127.0.0.1:1/compute/v1/", "could not be reached"),
     ],
 )
@@ -123,3 +152,47 @@ def test_a_cloud_that_cannot_be_asked_gives_one_warning(project, monkeypatch, va
     monkeypatch.setenv(variable, value)
     (problem,) = live(**cluster())
     assert problem.startswith("warning") and reason in problem
+
+
+def on_network(**network):
+    network = {"egress": "existing-nat", **network}
+    return live(gcpClusters={"train": gcp_cluster(liveChecks=True, network=network)})
+
+
+def add_subnet(project, name, network, addresses):
+    body = {"name": name, "network": project.link(f"global/networks/{network}"), "ipCidrRange": addresses}
+    project.insert("regions/us-central1/subnetworks", body)
+
+
+@pytest.mark.parametrize(
+    ("network", "expected"),
+    [
+        ({"name": "automatic"}, None),
+        ({"name": "custom", "subnet": "ml"}, None),
+        ({"name": "mistyped"}, "error: gcpClusters.train.network.name: project acme-ml has no network mistyped"),
+        ({"name": "custom"}, "error: gcpClusters.train.network.subnet: custom has no automatic subnets"),
+        ({"name": "automatic", "subnet": "ml"}, "error: gcpClusters.train.network.subnet: automatic has no subnet ml"),
+        ({"name": "custom", "subnet": "clash"}, "error: gcpClusters.train.podCidr"),
+        ({"name": "custom", "egress": "new-nat"}, "warning: gcpClusters.train.network: custom already exists"),
+    ],
+)
+def test_a_clusters_network(project, network, expected):
+    project.insert("global/networks", {"name": "automatic", "autoCreateSubnetworks": True})
+    project.insert("global/networks", {"name": "custom"})
+    add_subnet(project, "ml", "custom", "10.1.0.0/20")
+    add_subnet(project, "clash", "custom", "192.168.4.0/24")
+    assert [problem[: len(expected or "")] for problem in on_network(**network)] == ([expected] if expected else [])
+
+
+def test_a_control_plane_with_no_zones_needs_its_machine_type_in_all_of_them(project, monkeypatch):
+    monkeypatch.setitem(hardware.MACHINE_TYPES, "e2-standard-4", hardware.MachineType(4, zones="ab"))
+    (problem,) = live(**cluster())
+    assert problem.startswith("warning: gcpClusters.train.controlPlane.zones") and "us-central1-c" in problem
+
+
+def test_the_program_asks_before_its_first_resource_and_only_for_entries_that_want_it(project):
+    project.quota, result = {"NVIDIA_L4_GPUS": 0}, mocks.Result()
+    with pytest.raises(gpufleet.FleetError, match="NVIDIA_L4_GPUS"):
+        mocks.run_stack(config(**cluster()), result=result)
+    assert result.resources == []
+    assert mocks.run_stack(config(gcpClusters={"train": gcp_cluster()})).resources

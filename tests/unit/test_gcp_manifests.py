@@ -4,8 +4,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpufleet.capi.scaling import Size, split_over_zones
-from gpufleet.inputs.problems import Report
+from gpufleet.capi.scaling import split_over_zones
+from gpufleet.checks.report import Report
+from gpufleet.machines.sizes import Size
 from tests.samples import IMAGE, bodies, gcp_cluster, valid
 
 A, B = "us-central1-a", "us-central1-b"
@@ -26,7 +27,9 @@ def operator_values(fleet):
 
 
 def test_each_zone_gets_a_deployment_and_its_own_accelerator_url():
-    fleet = with_pool(gpu={"type": "t4", "count": 2}, zones=[B, A], replicas=3, provisioning="preemptible")
+    fleet = with_pool(
+        {"edition": 1}, gpu={"type": "t4", "count": 2}, zones=[B, A], replicas=3, provisioning="preemptible"
+    )
     specs = [body["spec"]["template"]["spec"] for body in bodies(fleet, "GCPMachineTemplate")[1:]]
     assert specs == [
         {
@@ -57,7 +60,7 @@ def test_bounds_are_totals_split_evenly(fewest, extra, zone_count):
 
 def test_zone_sizes_replace_the_even_split():
     fleet = with_pool(zones=None, zoneSizes={A: 1, B: 5}, autoscaling={"min": 4, "max": 6})
-    assert fleet.clusters[0].plan.pools[0].sizes == {A: Size(1, 1, True), B: Size(3, 5, True)}
+    assert fleet.entries[0].plan.pools[0].sizes == {A: Size(1, 1, True), B: Size(3, 5, True)}
 
 
 @pytest.mark.parametrize(
@@ -73,7 +76,7 @@ def test_zone_sizes_replace_the_even_split():
         ({"image": "capi-ubuntu-2404-v1-34-3"}, 0),
         ({"gpu": {"count": 2}}, 1),
         ({"labels": {"team": "ml"}}, 1),
-        ({"sharing": {"timeSlices": 2}}, 1),
+        ({"sharing": {"timeSlices": 2}}, 0),
         (
             {
                 "patches": [
@@ -122,7 +125,7 @@ def test_an_autoscaled_pool_has_hints_and_no_replicas():
     )
     assert by_kubelet == {
         "cluster-api/accelerator": "nvidia-tesla-a100",
-        "nvidia.com/device-plugin.config": "time-slices-2",
+        "nvidia.com/device-plugin.config": "for-gpu",
         "nvidia.com/mig.config": "all-2g.10gb",
         "team": "ml",
     }
@@ -153,7 +156,7 @@ def test_no_pool_edit_changes_what_the_driver_daemonset_runs():
 def test_the_driver_can_come_from_the_image_and_values_can_be_merged_in():
     cluster = {"driver": {"source": "image"}, "addons": {"gpuOperator": {"values": {"toolkit": {"version": "1e3"}}}}}
     values = operator_values(with_pool(cluster))
-    assert (values["driver"], values["toolkit"]) == ({"enabled": False}, {"version": "1e3"})
+    assert (values["driver"], values["toolkit"]["version"]) == ({"enabled": False}, "1e3")
 
 
 def test_every_addon_has_an_off_switch():

@@ -1,7 +1,7 @@
 import pytest
 
 from gpufleet.gcp.catalog import gpu_models, machine_types
-from tests.samples import bodies, checked, gcp_cluster, problems, valid
+from tests.samples import bodies, checked, entry, gcp_cluster, problems, valid
 
 ZONE = ["us-central1-a"]
 
@@ -89,13 +89,35 @@ def test_inexact_facts_and_waived_rules_warn(machine, rule, reason):
     assert [reason in one.message for one in report.problems if one.rule == rule] == [True]
 
 
-@pytest.mark.parametrize("shape", [shape for shape in machine_types().values() if shape.gpu], ids=lambda one: one.name)
-def test_every_bundled_type_gets_its_gpu_a_disk_that_boots_and_terminate(shape):
-    (plan,) = valid(gcpTemplates={"t": {"machineType": shape.name}}).prepared("gcpTemplates")
-    assert plan.inputs["guest_accelerators"] == [{"type": shape.gpu, "count": shape.gpu_count}]
-    assert plan.inputs["scheduling"]["on_host_maintenance"] == "TERMINATE"
-    hyperdisk_only = shape.name.startswith(("a3-ultra", "a4", "g4"))
-    assert plan.inputs["disks"][0]["disk_type"] == ("hyperdisk-balanced" if hyperdisk_only else "pd-balanced")
+def as_named(machine_type):
+    """The GPUs of a machine type, from Google's naming and its tables of GPU machines, and not from our catalog."""
+    series, size = machine_type.removesuffix("-metal").removesuffix("-nolssd").rsplit("-", 1)
+    gpu = {
+        "a2-highgpu": "tesla-a100",
+        "a2-megagpu": "tesla-a100",
+        "a2-ultragpu": "a100-80gb",
+        "a3-edgegpu": "h100-80gb",
+        "a3-highgpu": "h100-80gb",
+        "a3-megagpu": "h100-mega-80gb",
+        "a3-ultragpu": "h200-141gb",
+        "a4-highgpu": "b200",
+        "a4x-highgpu": "gb200",
+        "a4x-maxgpu": "gb300",
+        "g2-standard": "l4",
+        "g4-standard": "rtx-pro-6000",
+    }[series]
+    by_vcpus = {"g2-standard": {"24": 2, "48": 4, "96": 8}, "g4-standard": {"96": 2, "192": 4, "384": 8}}
+    count = by_vcpus[series].get(size, 1) if series in by_vcpus else int(size.removesuffix("g"))
+    return {"type": f"nvidia-{gpu}", "count": count}
+
+
+@pytest.mark.parametrize("name", [name for name in machine_types() if name.startswith(("a2", "a3", "a4", "g2", "g4"))])
+def test_every_bundled_type_gets_its_gpu_a_disk_that_boots_and_terminate(name):
+    inputs = entry(valid(gcpTemplates={"t": {"machineType": name}}), "gcpTemplates").rendered.inputs
+    assert inputs["guest_accelerators"] == [as_named(name)]
+    assert inputs["scheduling"]["on_host_maintenance"] == "TERMINATE"
+    hyperdisk_only = name.startswith(("a3-ultra", "a4", "g4"))
+    assert inputs["disks"][0]["disk_type"] == ("hyperdisk-balanced" if hyperdisk_only else "pd-balanced")
 
 
 @pytest.mark.parametrize("model", [model for model in gpu_models().values() if not model.retired], ids=lambda m: m.name)
@@ -103,7 +125,7 @@ def test_every_derived_machine_type_is_valid_when_spelt_out(model):
     for count, machine_type in model.machines.items():
         gpu = {"type": model.short[0], "count": count}
         derived, spelt = (
-            valid(gcpTemplates={"t": machine}).prepared("gcpTemplates")[0].inputs
+            entry(valid(gcpTemplates={"t": machine}), "gcpTemplates").rendered.inputs
             for machine in ({"gpu": gpu}, {"gpu": gpu, "machineType": machine_type})
         )
         assert derived == spelt

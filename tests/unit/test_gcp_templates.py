@@ -8,7 +8,7 @@ import pytest
 
 import gpufleet
 from tests import mocks
-from tests.samples import checked, config, problems, valid
+from tests.samples import checked, config, entry, problems, valid
 
 A, B = "us-central1-a", "us-central1-b"
 L4 = {"gpu": {"type": "l4"}}
@@ -16,7 +16,7 @@ H100 = {"gpu": {"type": "h100", "count": 8}}
 
 
 def inputs_of(**template):
-    return valid(gcpTemplates={"t": template}).prepared("gcpTemplates")[0].inputs
+    return entry(valid(gcpTemplates={"t": template}), "gcpTemplates").rendered.inputs
 
 
 def declared(template, **group):
@@ -79,6 +79,7 @@ def test_a_time_limit_that_stops_a_vm_discards_its_local_ssd():
         (L4 | {"zones": [A], "subnet": "projects/p/regions/europe-west4/subnetworks/x"}, "subnet", "link"),
         (L4 | {"extraNics": [{"subnet": "s", "type": "MRDMA"}]}, "extraNics[0].type", "nic"),
         (L4 | {"overrides": {"machineType": "g2-standard-96"}}, "overrides.machineType", "overrides"),
+        (L4 | {"overrides": {"disks": "big"}}, "overrides.disks", "overrides"),
         (L4 | {"tags": ["a_b"]}, "tags[0]", "name"),
         (L4 | {"startupScript": "x", "metadata": {"startup-script": "y"}}, "metadata.startup-script", "metadata"),
         (
@@ -157,9 +158,19 @@ def test_a_template_reaches_the_provider_whole():
     assert declared(L4).one("InstanceTemplate").inputs["networkInterfaces"] == [{"network": "default"}]
 
 
-def test_a_misspelt_override_gets_a_suggestion():
-    with pytest.raises(gpufleet.FleetError, match="did you mean min_cpu_platform"):
-        declared(L4 | {"overrides": {"minCpuPlatfrom": "Intel"}})
+@pytest.mark.parametrize(
+    ("section", "overrides", "path", "fix"),
+    [
+        ("gcpTemplates", {"minCpuPlatfrom": "x"}, "minCpuPlatfrom", "minCpuPlatform"),
+        ("gcpTemplates", {"disks": [{"diskSizGb": 9}]}, "disks[0].diskSizGb", "diskSizeGb"),
+        ("gcpGroups", {"updatePolicy": {"minimalActoin": "x"}}, "updatePolicy.minimalActoin", "minimalAction"),
+    ],
+)
+def test_check_refuses_a_misspelt_override_at_any_depth(section, overrides, path, fix):
+    sections = {"gcpTemplates": {"t": dict(L4)}, "gcpGroups": {"t": {"templateRef": "t", "zones": [A]}}}
+    sections[section]["t"]["overrides"] = overrides
+    error = next(problem for problem in checked(**sections)[1].problems if problem.severity == "error")
+    assert error.dotted_path == f"{section}.t.overrides.{path}" and f"did you mean `{fix}`" in error.message
 
 
 def test_a_group_follows_its_template_and_needs_no_spare_gpu():

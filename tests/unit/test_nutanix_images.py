@@ -1,11 +1,13 @@
 import base64
+import json
 import pickle
 
 import pytest
 
+from gpufleet.nutanix.image.job import BuildJob
 from gpufleet.nutanix.image.resource import ImageBuilder
 from tests import mocks
-from tests.samples import NUTANIX_MACHINE, PRISM, checked, config, nutanix_cluster, problems, valid, varied
+from tests.samples import NUTANIX_MACHINE, PRISM, checked, config, entry, nutanix_cluster, problems, valid, varied
 
 SHA256 = "ab" * 32
 IMPORTED = {"prism": PRISM, "kubernetesVersion": "1.34.3", "url": "https://images.invalid/a.qcow2", "checksum": SHA256}
@@ -19,7 +21,7 @@ BUILT = {
 
 
 def name_of(image):
-    return valid(nutanixImages={"node": image}).prepared("nutanixImages")[0].name
+    return entry(valid(nutanixImages={"node": image}), "nutanixImages").plan.name
 
 
 def test_the_name_carries_the_version_and_follows_only_what_goes_into_the_image(tmp_path):
@@ -90,3 +92,73 @@ def test_a_version_bump_names_the_pool_whose_image_was_forgotten():
 def test_the_provider_in_a_released_state_still_loads():
     stored = "gASVNwAAAAAAAACMH2dwdWZsZWV0Lm51dGFuaXguaW1hZ2UucmVzb3VyY2WUjAxJbWFnZUJ1aWxkZXKUk5QpgZQu"
     assert isinstance(pickle.loads(base64.b64decode(stored)), ImageBuilder)
+
+
+def test_a_job_reaches_the_worker_whole():
+    image = varied(BUILT, {"gpu": {"name": "Ampere 40"}, "build": {"keepSourceImage": False, "userData": "#!/bin/sh"}})
+    job = entry(valid(nutanixImages={"node": image}), "nutanixImages").rendered
+    sent = json.dumps(job.to_json("builder"))
+    received, builder = BuildJob.from_json(json.loads(sent))
+    assert json.dumps(received.to_json(builder)) == sent
+    assert received.build.machine.gpu == job.build.machine.gpu
+
+
+def test_edition_2_imports_by_itself_under_another_name_and_edition_1_warns():
+    ours = varied(IMPORTED, {"edition": 2})
+    result = mocks.run_stack(config(nutanixImages={"node": ours}))
+    assert result.of("Image") == [] and result.one("BuiltImage").request.retainOnDelete
+    assert name_of(ours) != name_of(IMPORTED)
+    warned = ("nutanixImages.node.url", "image-import")
+    assert warned in problems(checked(nutanixImages={"node": IMPORTED})[1], "warning")
+    assert warned not in problems(checked(nutanixImages={"node": ours})[1], "warning")
+
+
+def with_driver(**step):
+    return varied(BUILT, {"build": {"steps": [{"nvidiaDriver": 580, **step}]}})
+
+
+@pytest.mark.parametrize(
+    ("gpu", "modules", "runs"),
+    [
+        ({"name": "Tesla V100"}, None, False),
+        ({"name": "Tesla V100S"}, "open", False),
+        ({"deviceId": 0x1B38}, "open", False),
+        ({"name": "Tesla V100"}, "proprietary", True),
+        ({"name": "Ampere 40"}, "open", True),
+        ({"name": "Ampere 40"}, "proprietary", True),
+        ({"name": "NVIDIA B200"}, "proprietary", False),
+    ],
+)
+def test_the_kind_of_module_is_held_to_every_card_that_uses_the_image(gpu, modules, runs):
+    images = {"base": with_driver(**({"kernelModules": modules} if modules else {}))}
+    images["node"] = varied(BUILT, {"image": None, "imageRef": "base"})
+    pool = {"imageRef": "node", "gpu": {"name": None} | gpu}
+    cluster = nutanix_cluster(driver={"source": "image"}, pools={"gpu": pool})
+    vm = varied({"edition": 2, "prism": PRISM, **NUTANIX_MACHINE}, {"image": None, "imageRef": "base", "gpu": gpu})
+    report = checked(nutanixImages=images, nutanixClusters={"edge": cluster}, nutanixVms={"desk": vm})[1]
+    faults = {("nutanixClusters.edge.pools.gpu.imageRef", "kernel-modules"), ("nutanixVms.desk.imageRef", "vm-driver")}
+    assert problems(report) == (set() if runs else faults)
+
+
+@pytest.mark.parametrize(
+    ("changes", "severity"),
+    [({"edition": 2}, "error"), ({}, "warning"), ({"edition": 2, "allow": ["vm-driver"]}, "warning")],
+)
+def test_a_driver_that_cannot_run_is_a_doubt_since_a_later_step_may_replace_it(changes, severity):
+    vgpu = {"image": None, "imageRef": "base", "gpu": {"name": "NVIDIA A40-4Q", "mode": "vgpu"}}
+    vm = varied({"prism": PRISM, **NUTANIX_MACHINE}, vgpu | changes)
+    report = checked(nutanixImages={"base": with_driver()}, nutanixVms={"desk": vm})[1]
+    assert ("nutanixVms.desk.imageRef", "vm-driver") in problems(report, severity)
+
+
+def test_stating_the_default_kind_of_module_builds_nothing():
+    assert name_of(with_driver()) == name_of(with_driver(kernelModules="open"))
+    assert name_of(with_driver()) != name_of(with_driver(kernelModules="proprietary"))
+
+
+@pytest.mark.parametrize(("size", "paths"), [(99, ["nutanixClusters.edge.pools.gpu.bootDisk.sizeGib"]), (100, [])])
+def test_a_node_cannot_have_a_smaller_disk_than_its_image_was_built_on(size, paths):
+    images = {"node": varied(BUILT, {"bootDisk": {"sizeGib": 100}})}
+    cluster = nutanix_cluster(pools={"gpu": {"imageRef": "node", "bootDisk": {"sizeGib": size}}})
+    report = checked(nutanixImages=images, nutanixClusters={"edge": cluster})[1]
+    assert problems(report) == {(path, "machine-size") for path in paths}

@@ -1,3 +1,4 @@
+import base64
 import json
 import re
 
@@ -23,6 +24,7 @@ def machine_details(deployment):
 
 def test_the_whole_cluster_of_carens_gpu_pull_request():
     fleet = rendered(
+        edition=1,
         storageContainer="default-container",
         registries=[{"url": "https://docker.io", "credentials": "hub"}],
         pools={"md-0": {"autoscaling": {"min": 2, "max": 2}}, "gpu": {"autoscaling": {"min": 1, "max": 1}}},
@@ -31,6 +33,7 @@ def test_the_whole_cluster_of_carens_gpu_pull_request():
     assert json.loads(secrets.pop("edge-pc-creds")["credentials"]) == [
         {"type": "basic_auth", "data": {"prismCentral": LOGINS["prism"]}}
     ]
+    del secrets["edge-prism-login"]
     assert secrets == {
         "edge-pc-creds-for-csi": {"key": f"prism.invalid:9440:prism:{CANARY}"},
         "edge-dockerhub-credentials": LOGINS["hub"],
@@ -47,7 +50,7 @@ def test_the_whole_cluster_of_carens_gpu_pull_request():
     assert machine_details(gpu) == {
         "cluster": {"type": "name", "name": "pe-1"},
         "subnets": [{"type": "name", "name": "vlan-10"}],
-        "image": {"type": "name", "name": "rocky-9-kube-v1.34.3"},
+        "image": {"type": "name", "name": "ubuntu-2404-kube-v1.34.3"},
         "bootType": "legacy",
         "vcpuSockets": 2,
         "vcpusPerSocket": 1,
@@ -70,7 +73,11 @@ def test_a_count_becomes_entries_and_a_uuid_is_recognised():
 def test_labels_reach_only_their_own_pools_nodes():
     fleet = rendered(pools={"gpu": {"labels": {"example.com/team": "ml"}}, "gpu-large": {}})
     (rule,) = yaml.safe_load(bodies(fleet, "ConfigMap")[0]["data"]["manifest.yaml"])["spec"]["rules"]
-    assert rule["labels"] == {"cluster-api/accelerator": "Ampere-40", "example.com/team": "ml"}
+    assert rule["labels"] == {
+        "cluster-api/accelerator": "Ampere-40",
+        "example.com/team": "ml",
+        "nvidia.com/device-plugin.config": "for-gpu",
+    }
     (pattern,) = rule["matchFeatures"][0]["matchExpressions"]["nodename"]["value"]
     assert re.search(pattern, "edge-gpu-x7k2p-9bq4z-m5n8w")
     assert not re.search(pattern, "edge-gpu-large-x7k2p-9bq4z-m5n8w")
@@ -98,7 +105,7 @@ def test_a_vgpu_licence_travels_in_a_secret_and_nfd_runs_once():
 
 
 def test_a_held_pool_defers_its_upgrade_and_may_keep_its_image():
-    fleet = rendered(pools={"gpu": {"holdUpgrade": True, "image": "rocky-9-kube-v1.33.0"}})
+    fleet = rendered(pools={"gpu": {"holdUpgrade": True, "image": "ubuntu-2404-kube-v1.33.0"}})
     assert (
         "topology.cluster.x-k8s.io/defer-upgrade"
         in topology(fleet)["workers"]["machineDeployments"][0]["metadata"]["annotations"]
@@ -113,3 +120,33 @@ def test_patches_reach_inside_the_topology():
     )
     assert topology(fleet)["variables"][0]["value"]["addons"]["cni"] == {"provider": "Calico", "strategy": "HelmAddon"}
     assert topology(fleet)["workers"]["machineDeployments"][0]["minReadySeconds"] == 30
+
+
+def login_copies(fleet):
+    (holder,) = (body for body in bodies(fleet, "Secret") if body["metadata"]["name"] == "edge-prism-login")
+    secrets = (each for each in yaml.safe_load_all(holder["stringData"]["manifest.yaml"]) if each["kind"] == "Secret")
+    return {
+        "{namespace}/{name}".format(**each["metadata"]): {
+            key: base64.b64decode(value).decode() for key, value in each["data"].items()
+        }
+        for each in secrets
+    }
+
+
+def test_the_cloud_controller_and_csi_are_kept_on_the_current_login():
+    fleet = rendered(storageContainer="default-container")
+    ours = {body["metadata"]["name"]: body["stringData"] for body in bodies(fleet, "Secret")}
+    assert login_copies(fleet) == {
+        "kube-system/nutanix-ccm-credentials": ours["edge-pc-creds"],
+        "ntnx-system/nutanix-csi-credentials": ours["edge-pc-creds-for-csi"],
+    }
+    (applied,) = (each for each in bodies(fleet, "ClusterResourceSet") if "login" in each["metadata"]["name"])
+    assert applied["spec"]["strategy"] == "Reconcile"
+    assert list(login_copies(rendered())) == ["kube-system/nutanix-ccm-credentials"]
+
+
+def test_a_pools_project_and_categories_are_in_carens_shape():
+    fleet = rendered(pools={"gpu": {"project": "ml", "categories": {"Env": "dev"}}})
+    details = machine_details(topology(fleet)["workers"]["machineDeployments"][0])
+    assert details["project"] == {"type": "name", "name": "ml"}
+    assert details["additionalCategories"] == [{"key": "Env", "value": "dev"}]

@@ -1,26 +1,28 @@
-"""Generated files are current, and imports point one way."""
+"""Generated files are current, and the code keeps to its structure. `lint-imports` holds the layers."""
 
-import ast
+import gc
+import importlib.metadata
 import json
-import os
-import subprocess
-import sys
+import re
+import tomllib
+from types import FunctionType, ModuleType
 
 import jsonschema
+import pytest
 import yaml
 
+from gpufleet.checks.report import At, Report
+from gpufleet.checks.rules import Rule
+from gpufleet.config.stack_file import read_stack_file
+from gpufleet.fleet.check import check_fleet
+from gpufleet.fleet.schema import stack_schema
 from gpufleet.host import Host
+from gpufleet.values.wording import snake_case
 from scripts.generate import generated_files
+from tests.releases import FORMAT_1, STACKS, check_out
 from tests.samples import ROOT
 
 PACKAGE = ROOT / "components/gpufleet"
-MAY_IMPORT = {
-    "inputs": set(),
-    "nvidia": {"inputs"},
-    "capi": {"inputs", "nvidia"},
-    "gcp": {"inputs", "nvidia", "capi"},
-    "nutanix": {"inputs", "nvidia", "capi"},
-}
 
 
 def test_generated_files_are_current():
@@ -42,20 +44,50 @@ def test_the_provider_schema_has_no_dangling_type():
     assert references == types.keys()
 
 
-def test_imports_point_one_way():
-    for path in PACKAGE.rglob("*.py"):
-        layer = path.relative_to(PACKAGE).parts[0]
-        modules = (node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom))
-        imported = {module.split(".")[1] for module in modules if module.startswith("gpufleet.")} - {layer}
-        assert imported <= MAY_IMPORT.get(layer, imported), path
-        assert "fleet" not in imported or layer in ("stack.py", "cli"), path
+def test_generic_code_names_no_cloud():
+    cloud = re.compile(r"gcp|google|capg|nutanix|capx|caren|prism", re.IGNORECASE)
+    files = [path for folder in ("capi", "live", "machines", "sections") for path in (PACKAGE / folder).rglob("*.py")]
+    assert len(files) > 30 and [path.name for path in files if cloud.search(path.read_text())] == []
 
 
-def test_googles_client_loads_inside_the_provider_host():
-    program = "import gpufleet.host, gpufleet.gcp.compute_client as client; client.Compute(None)"
-    environment = os.environ | {
-        "GOOGLE_OAUTH_ACCESS_TOKEN": "fake",
-        "GOOGLE_COMPUTE_CUSTOM_ENDPOINT": "https://127.0.0.1:1",
+def test_every_rule_is_reported_somewhere():
+    used = {name for path in PACKAGE.rglob("*.py") for name in re.findall(r"\bRule\.([A-Z_]+)", path.read_text())}
+    assert used == Rule.__members__.keys()
+
+
+def test_no_key_is_hidden_by_a_member_of_the_cursor():
+    records = stack_schema()["definitions"].values()
+    keys = {snake_case(key) for record in records for key in record["properties"]}
+    assert len(keys) > 100 and keys.isdisjoint(dir(At))
+
+
+@pytest.mark.parametrize("path", STACKS, ids=lambda path: path.stem)
+def test_no_plan_or_rendered_object_can_reach_a_report(path):
+    stack = read_stack_file(path)
+    unseen, seen = [[entry.plan, entry.rendered] for entry in check_fleet(stack.config, stack.report).entries], set()
+    while unseen:
+        item = unseen.pop()
+        assert not isinstance(item, Report)
+        if id(item) not in seen and not isinstance(item, type | ModuleType | FunctionType):
+            seen.add(id(item))
+            unseen += gc.get_referents(item)
+    assert len(seen) > 50
+
+
+def test_what_was_released_can_be_imported_from_where_it_was(tmp_path):
+    argument_types = {
+        (".".join(path.relative_to(code).with_suffix("").parts), name)
+        for code in [check_out(FORMAT_1, tmp_path)]
+        for path in code.rglob("*.py")
+        for name in re.findall(r"^class (\w+Args|\w+Ref|ImageBuilder)\(", path.read_text(), re.MULTILINE)
     }
-    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
+    assert len(argument_types) > 30
+    assert [each for each in argument_types if not hasattr(importlib.import_module(each[0]), each[1])] == []
+
+
+def test_the_program_pins_what_the_tests_ran_on():
+    pins = re.findall(r"^([\w-]+)==(\S+)$", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    needed = {re.match(r"[\w-]+", each)[0] for each in [*project["dependencies"], *extras["gcp"], *extras["nutanix"]]}
+    assert dict(pins) == {name: importlib.metadata.version(name) for name in needed}

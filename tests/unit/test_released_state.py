@@ -1,68 +1,122 @@
-"""Upgrading the library replaces no resource and rolls no node.
+"""Upgrading the library replaces no resource and rolls no node: today's code declares what format 1 did."""
 
-Each snapshot is what an example registered in a release. Add to one with UPDATE_SNAPSHOTS=1, which changes
-only what this test allows to change.
-"""
-
+import functools
 import json
-import os
+import re
+import subprocess
 
 import pytest
+import yaml
 
-from gpufleet.inputs.credentials import Encrypted
-from gpufleet.inputs.stack_file import read_stack_file
-from gpufleet.inputs.trees import map_leaves
-from gpufleet.nutanix.placement import Placement
-from gpufleet.nutanix.vm import component as vm_component
-from tests import mocks
+from gpufleet.config.stack_file import read_stack_file
+from gpufleet.values.trees import merged
+from tests.recorder import short_name
+from tests.releases import FOLDER, FORMAT_1, STACKS, declared
 from tests.samples import ROOT
 
-EXAMPLES = [ROOT / "Pulumi.dev.yaml", *sorted(ROOT.glob("examples/Pulumi.*.yaml"))]
-# These update in place, and no machine restarts for them.
-HARMLESS_TO_UPDATE = ("ConfigMapPatch", "Deployment", "MachineHealthCheck", "Role")
+# Every difference from format 1, as a pattern over `Kind name: path`. Each is applied in place.
+MENDED = [
+    # The provider's own wait, which now counts the whole control plane and every pool.
+    r"Cluster \S+: inputs.metadata.annotations.pulumi.com/waitFor",
+    # These change only the state. They protect machines that a failed run has not put behind the guard.
+    r"(KubeadmControlPlane|GCPCluster) \S+: options.protect",
+    r"DeletionGuard \S+: added",
+    # These keep a flex-start batch from being ordered twice, and a fulfilled one from failing a destroy.
+    r"ResourcePolicy \S+/order-of-[0-9]+: added",
+    r"(Region)?ResizeRequest \S+: options.retainOnDelete",
+    r"(Secret|SecretPatch|ClusterResourceSet) \S+/prism-login: added",
+    r"VirtualMachineV2 \S+: options.ignoreChanges",
+    r"Deployment \S+/autoscaler: inputs.spec.template.spec.containers",
+    r"GCPCluster \S+: inputs.spec.network.minPortsPerVm",
+    r"HelmChartProxy \S+/gpu-operator: inputs.spec.valuesTemplate",
+    r"KubeadmControlPlane \S+: inputs.spec.machineTemplate.spec.deletion",
+    r"MachineDeployment \S+: inputs.metadata.annotations.capacity.cluster-autoscaler.kubernetes.io/labels",
+    r"MachineDrainRule \S+/cni: added",
+    r"MachineHealthCheck \S+: inputs.spec.checks.unhealthyNodeConditions",
+]
 
 
-def registered(path):
-    values = map_leaves(
-        dict(read_stack_file(path).config.values), lambda leaf: '{"type" : 0}' if isinstance(leaf, Encrypted) else leaf
-    )
-    # The CSI login may hold no colon, and Google's key must be JSON.
-    for credentials in values.get("gpufleet:credentials", {}).values():
-        credentials.update({"password": "password"} if "password" in credentials else {})
-    return {each.urn: mocks.revealed(each.inputs) for each in mocks.run_stack(values).resources}
+def differences(old, new, path=""):
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() | new.keys()):
+            yield from differences(old.get(key), new.get(key), f"{path}.{key}".lstrip("."))
+    elif path == "options.dependencies":
+        yield from (f"{path} lost {name}" for name in old or [] if name not in (new or []))
+    elif old != new:
+        yield path
 
 
-def disruptions(released, current):
-    def essence(urn, inputs):
-        metadata = inputs.get("metadata", {})
-        if "apiVersion" not in inputs:
-            return inputs
-        identity = metadata["name"], metadata["namespace"]
-        harmless = urn.split("::")[2].rpartition(":")[2] in HARMLESS_TO_UPDATE
-        return identity if harmless else (identity, {**inputs, "metadata": None})
+def with_indirect_dependencies(resources):
+    """The order of a run follows from these, whichever of them are declared."""
+    # Entries of two sections may have one name, and so may their guards.
+    direct = {}
+    for urn, record in resources.items():
+        direct.setdefault(short_name(urn), []).extend(record["options"].get("dependencies", []))
 
-    return [urn for urn in released if urn not in current or essence(urn, released[urn]) != essence(urn, current[urn])]
+    @functools.cache
+    def needs(name):
+        return frozenset(direct[name]).union(*map(needs, direct[name]))
 
-
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    monkeypatch.setattr("gpufleet.fleet.Fleet.check_live", lambda _: None)
-    monkeypatch.setattr(vm_component, "find_placement", lambda *_, image, **__: Placement("pe", ["vlan"], image, []))
+    return {urn: merged(each, {"options": {"dependencies": needs(short_name(urn))}}) for urn, each in resources.items()}
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
-def test_new_code_over_released_state(path):
-    snapshot, current = ROOT / "tests/snapshots" / f"{path.stem.partition('.')[2]}.json", registered(path)
-    assert disruptions(json.loads(snapshot.read_text()) if snapshot.exists() else {}, current) == []
-    if os.environ.get("UPDATE_SNAPSHOTS"):
-        rows = (f"{json.dumps(urn)}: {json.dumps(inputs, sort_keys=True)}" for urn, inputs in sorted(current.items()))
-        snapshot.write_text("{\n" + ",\n".join(rows) + "\n}\n")
-    assert json.loads(snapshot.read_text()) == current
+def changes_since_release(path):
+    released, current = json.loads(path.with_suffix(".json").read_text()), with_indirect_dependencies(declared(path))
+    found = [f"{short_name(urn)}: added" for urn in current.keys() - released.keys()]
+    found += [f"{short_name(urn)}: removed" for urn in released.keys() - current.keys()]
+    for urn in released.keys() & current.keys():
+        found += [f"{short_name(urn)}: {each}" for each in differences(released[urn], current[urn])]
+    return sorted(change for change in found if not any(re.fullmatch(mended, change) for mended in MENDED))
+
+
+@pytest.mark.parametrize("path", STACKS, ids=lambda path: path.stem)
+def test_todays_code_declares_what_format_1_did(path):
+    assert changes_since_release(path) == []
+
+
+@pytest.mark.parametrize("path", STACKS, ids=lambda path: path.stem)
+def test_the_operators_values_change_in_nothing_that_restarts_a_driver(path):
+    released = json.loads(path.with_suffix(".json").read_text())
+    for urn, record in declared(path).items():
+        if re.fullmatch(r"HelmChartProxy \S+/gpu-operator", short_name(urn)):
+            old, new = (yaml.safe_load(each["inputs"]["spec"]["valuesTemplate"]) for each in (released[urn], record))
+            changed = {change.partition(".")[0] for change in differences(old, new)}
+            assert "toolkit" in changed and changed <= {"toolkit", "node-feature-discovery"}
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("example-*.yaml")), ids=lambda path: path.stem)
+def test_every_example_of_format_1_still_renders(path, cli):
+    assert cli("render", path).code == 0
 
 
 def test_a_changed_default_would_be_caught(monkeypatch):
-    released = registered(EXAMPLES[0])
     monkeypatch.setattr("gpufleet.gcp.hardware._DEFAULT_MACHINE_TYPE", "n2-standard-4")
-    assert {urn.rpartition("::")[2] for urn in disruptions(released, registered(EXAMPLES[0]))} == {
-        "train/control-plane"
+    changes = changes_since_release(FOLDER / "example-dev.yaml")
+    assert "GCPMachineTemplate train/control-plane: inputs.metadata.name" in changes
+
+
+def test_the_recorded_stacks_set_every_key_of_format_1():
+    command = ["git", "show", f"{FORMAT_1}:components/gpufleet/stack.schema.json"]
+    schema = json.loads(subprocess.check_output(command, cwd=ROOT))
+    records = schema["definitions"]
+
+    def keys_set(value, shape):
+        if "$ref" in shape:
+            name = shape["$ref"].rpartition("/")[2]
+            for key, child in value.items():
+                yield f"{name}.{key}"
+                yield from keys_set(child, records[name]["properties"][key])
+        elif inner := shape.get("items") or shape.get("additionalProperties"):
+            for child in value.values() if isinstance(value, dict) else value:
+                yield from keys_set(child, inner)
+
+    sections = schema["properties"]["config"]["properties"]
+    found = {
+        key
+        for path in STACKS
+        for section, entries in read_stack_file(path).config.values.items()
+        for key in keys_set(entries, sections.get(section, {}))
     }
+    every_key = {f"{name}.{key}" for name, record in records.items() for key in record["properties"]}
+    # A control plane refuses a GPU.
+    assert every_key - found == {"GcpControlPlaneArgs.gpu", "NutanixControlPlaneArgs.gpu"}

@@ -15,7 +15,8 @@ config:
       region: us-central1
       kubernetesVersion: v1.34.3
       deletionProtection: false
-      machineDefaults: {image: capi-v1-34-3}
+      edition: 2
+      machineDefaults: {image: capi-ubuntu-2404-v1-34-3}
       pools:
         l4:
           gpu: {type: l4, count: 2}
@@ -60,7 +61,7 @@ def test_these_mean_the_same_as_the_clean_file(run, content):
 
 def test_project_config_lies_beneath_the_stacks(run, tmp_path):
     project = "name: gpufleet\nconfig:\n  kubernetes:context: shared\n"
-    project += "  gcpTemplates:\n    value:\n      t: {gpu: {type: l5}}\n"
+    project += "  gcpTemplates:\n    value:\n      t: {gpu: {type: l5}, edition: 2}\n"
     (tmp_path / "Pulumi.yaml").write_text(project)
     code, out, _ = run("check", CLEAN.replace("  kubernetes:context: management\n", ""))
     assert code == 1 and out.startswith("Pulumi.yaml:6:23: error: gcpTemplates.t.gpu.type") and "1 error," in out
@@ -74,12 +75,12 @@ def test_project_config_lies_beneath_the_stacks(run, tmp_path):
         (
             CLEAN.replace("count: 2", "count: 3"),
             1,
-            ":12:34: error: gcpClusters.train.pools.l4.gpu.count: 3 x nvidia-l4",
+            ":13:34: error: gcpClusters.train.pools.l4.gpu.count: 3 x nvidia-l4",
         ),
         (
             CLEAN.replace("machineDefaults", "machine_defaults"),
             1,
-            ":9:7: error: gcpClusters.train.machine_defaults: keys are camelCase",
+            ":10:7: error: gcpClusters.train.machine_defaults: keys are camelCase",
         ),
         (CLEAN.replace("provisioning", "provisoning"), 1, "did you mean provisioning?"),
         (CLEAN.replace("spot", "spott"), 1, "did you mean spot?"),
@@ -88,10 +89,10 @@ def test_project_config_lies_beneath_the_stacks(run, tmp_path):
         (
             CLEAN + "          replicas: 010\n",
             0,
-            ":15:21: warning: gcpClusters.train.pools.l4.replicas: YAML reads a leading zero",
+            ":16:21: warning: gcpClusters.train.pools.l4.replicas: YAML reads a leading zero",
         ),
         (CLEAN + '          "\\e[2J": 1\n', 1, "\\x1b[2J: unknown key"),
-        (CLEAN + "          zones: []\n", 2, ":15:11: error: duplicate key 'zones', first on line 13"),
+        (CLEAN + "          zones: []\n", 2, ":16:11: error: duplicate key 'zones', first on line 14"),
         (CLEAN.replace("      project", "\tproject"), 2, ":5:1: error: YAML does not allow a tab"),
         (CLEAN.replace("      region", "\tregion").encode("utf-16"), 2, "YAML does not allow a tab"),
         (f"{CLEAN}---\n{CLEAN}", 2, "second YAML document"),
@@ -128,7 +129,10 @@ def test_a_badly_written_password_is_never_repeated(run, entry):
 
 def test_pulumis_own_json_can_be_piped_in(cli):
     entries = {
-        "gpufleet:gcpTemplates": {"value": "{}", "objectValue": {"t": {"gpu": {"type": "l4", "count": 3}}}},
+        "gpufleet:gcpTemplates": {
+            "value": "{}",
+            "objectValue": {"t": {"edition": 2, "gpu": {"type": "l4", "count": 3}}},
+        },
         "gpufleet:credentials": {"secret": True},
     }
     code, out, _ = cli("check", "-", "--json", stdin=json.dumps(entries).encode())

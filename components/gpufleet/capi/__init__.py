@@ -1,1 +1,1 @@
-"""What Cluster API clusters share on both clouds."""
+"""Cluster API clusters on any provider: kubeadm, pools, add-ons, the autoscaler, order and guards."""

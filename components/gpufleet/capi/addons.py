@@ -1,45 +1,42 @@
 """Delivers charts and manifests into a workload cluster, from the management side.
 
-Add-ons select their Cluster by label and are never awaited: no node becomes ready without them.
+Add-ons select their Cluster by label, and are made before it: no node becomes ready without them.
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
-from gpufleet.capi.args import ChartArgs
+from gpufleet.capi.args import ImageAddonArgs
+from gpufleet.capi.charts import Chart
 from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer
-from gpufleet.inputs.later import TextInput, when_known
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, merged
-from gpufleet.inputs.wording import quoted
-from gpufleet.inputs.yaml_writer import to_yaml
+from gpufleet.checks.names import Version
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.config.yaml_reader import read_map
+from gpufleet.values.outputs import TextInput, when_known
+from gpufleet.values.trees import Json, value_at
+from gpufleet.values.wording import quoted
+from gpufleet.values.yaml_writer import to_yaml
 
-_LONGEST_VALUES = 256 * 1024
-
-
-@dataclass(frozen=True)
-class Chart:
-    name: str
-    namespace: str
-    repo_url: str
-    version: str
-    values: Json
+_LITERAL_BRACES = '{{"{{"}}'
 
 
-def resolve_chart(default: Chart, args: ChartArgs, at: At) -> Chart | None:
-    if not args.get("enabled", True):
+def resolve_image(
+    args: ImageAddonArgs, repository: str, tags: Mapping[str, str], version: Version | None, at: At
+) -> str | None:
+    """The add-on's image, or None if it is off. `tags` has the default tag for each Kubernetes minor."""
+    if version is None or not args.get("enabled", True):
         return None
-    repo_url = args.get("repo_url", default.repo_url)
-    if not re.fullmatch(r"(https?|oci)://[^\s@/]+(/\S*)?", repo_url):
-        at.repo_url.error("url", "expected an https:// or oci:// URL, with no user name or password in it")
-    version = args.get("version", default.version)
-    if not re.fullmatch(r"v?[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*", version):
-        at.version.error("version", f"{quoted(version)} is not an exact version; write it like {default.version}")
-    values = merged(default.values, args.get("values", {}))
-    if len(str(values)) > _LONGEST_VALUES:
-        at.values.error("limit", f"chart values may take {_LONGEST_VALUES // 1024} KiB; shorten them")
-    return Chart(default.name, default.namespace, repo_url, version, values)
+    if "image" in args:
+        if not re.fullmatch(r"[a-z0-9][\w.:/@-]{0,500}", args["image"], re.ASCII):
+            at.image.error(Rule.IMAGE, f"{quoted(args['image'])} is not an image; write it like {repository}:TAG")
+        return args["image"]
+    nearest = min(tags, key=lambda minor: abs(int(minor) - version.minor))
+    if int(nearest) != version.minor:
+        at.image.warn(
+            Rule.VERSION, f"no release is pinned for {version}, so {tags[nearest]} runs; set an image to choose"
+        )
+    return f"{repository}:{tags[nearest]}"
 
 
 def helm_release(render: Renderer, role: str, chart: Chart) -> KubeObject:
@@ -52,7 +49,7 @@ def helm_release(render: Renderer, role: str, chart: Chart) -> KubeObject:
         "namespace": chart.namespace,
         # An operator's upgrade brings new CRD fields, which the old CRDs would fail.
         "options": {"install": {"createNamespace": True}, "disableOpenAPIValidation": True},
-        "valuesTemplate": when_known(chart.values, lambda values: _go_template_literal(to_yaml(values))),
+        "valuesTemplate": when_known(chart.values, values_template),
     }
     return render.object("addons.cluster.x-k8s.io/v1alpha1", "HelmChartProxy", role, {"spec": spec})
 
@@ -76,5 +73,12 @@ def _selector(render: Renderer) -> Json:
     return {"matchLabels": {CLUSTER_LABEL: render.settings.name}}
 
 
-def _go_template_literal(text: str) -> str:
-    return text.replace("{{", '{{"{{"}}')
+def values_template(values: Json) -> str:
+    """The add-on provider runs the values as a Go template, in which users' text must stay text."""
+    return to_yaml(values).replace("{{", _LITERAL_BRACES)
+
+
+def values_of(proxy: Json) -> Json | None:
+    """A HelmChartProxy's values, or None if they are not known yet, or are a real template that a patch gave."""
+    text = value_at(proxy, "spec.valuesTemplate", "{}")
+    return read_map(text.replace(_LITERAL_BRACES, "{{")) if isinstance(text, str) else None

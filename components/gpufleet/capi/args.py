@@ -1,8 +1,9 @@
-"""Arguments that clusters and pools take on both clouds."""
+"""Arguments that clusters and pools take on any provider."""
 
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
+from gpufleet.editions import EntryArgs
 from gpufleet.nvidia.args import DriverArgs, SharingArgs
 
 
@@ -35,23 +36,34 @@ class AutoscalingArgs(TypedDict):
 
 
 class RolloutArgs(TypedDict):
-    """How a pool's nodes are replaced. On Google Cloud the limits hold in each zone."""
+    """How a pool's nodes are replaced. Where a pool is split by zone, the limits hold in each."""
 
     max_surge: NotRequired[int]
-    """Extra nodes during a rollout, each of which needs spare GPUs. Default: 1, or 0 on Nutanix GPU pools."""
+    """Extra nodes during a rollout, each of which needs spare GPUs. Default: 1, or as the pool's description says."""
     max_unavailable: NotRequired[int]
     """Nodes that may go before their replacements are ready. Default: 1 if `maxSurge` is 0, or else 0."""
     drain_timeout_seconds: NotRequired[int]
     """How long a node may drain before it is deleted anyway; 0 is no limit. Default: 1800, or 120 for spot."""
 
 
+class KubeletArgs(TypedDict):
+    """Settings of a node's kubelet. A change rolls the nodes."""
+
+    max_pods: NotRequired[int]
+    """The most Pods on one node. Default: kubelet's own, which is 110."""
+    extra_args: NotRequired[dict[str, str]]
+    """Flags by name, added to ours. Refused where a ClusterClass cannot carry them. Default: none."""
+
+
 class PatchArgs(TypedDict):
-    """An RFC 7386 merge into rendered objects, for fields that gpufleet does not model."""
+    """A change to rendered objects, for fields that gpufleet does not model. It has either `merge` or `json`."""
 
     kind: str
-    """The kind of the objects to change, such as `GCPMachineTemplate`."""
-    merge: dict[str, Any]
-    """What to merge in. Maps merge, lists replace, and null removes a key."""
+    """The kind of the objects to change, such as `MachineDeployment`."""
+    merge: NotRequired[dict[str, Any]]
+    """What to merge in, by RFC 7386. Maps merge, lists replace, and null removes a key."""
+    json: NotRequired[list[dict[str, Any]]]
+    """RFC 6902 operations, such as `{op: add, path: /spec/list/-, value: x}`, which can add to a list."""
 
 
 class ChartArgs(TypedDict):
@@ -65,6 +77,15 @@ class ChartArgs(TypedDict):
     """The chart's version. Default: a pinned release."""
     values: NotRequired[dict[str, Any]]
     """Chart values, merged over ours. They are stored in clear text. Default: none."""
+
+
+class ImageAddonArgs(TypedDict):
+    """An add-on that gpufleet deploys from a container image."""
+
+    enabled: NotRequired[bool]
+    """Default: true."""
+    image: NotRequired[str]
+    """For a private mirror. Default: a pinned release that matches the Kubernetes version."""
 
 
 class PoolArgs(TypedDict):
@@ -81,16 +102,18 @@ class PoolArgs(TypedDict):
     taints: NotRequired[list[TaintArgs]]
     """Node taints. Default: none."""
     gpu_taint: NotRequired[bool]
-    """Adds `nvidia.com/gpu=present:NoSchedule` to a GPU pool. Default: true on Google Cloud, false on Nutanix."""
+    """Adds `nvidia.com/gpu=present:NoSchedule` to a GPU pool. The pool's description has each cloud's default."""
     sharing: NotRequired[SharingArgs]
     """Time slices or MIG. Default: whole GPUs."""
     hold_upgrade: NotRequired[bool]
-    """Keeps the pool's nodes on their version and image while the rest upgrade. Default: false."""
+    """Keeps the pool's nodes on their version and machine while the rest upgrade. Default: false."""
+    renamed_from: NotRequired[str]
+    """The pool's first name. Its objects and nodes keep that name, so this must stay. Default: none."""
     patches: NotRequired[list[PatchArgs]]
-    """Merges into this pool's objects. Default: none."""
+    """Changes to this pool's objects. Default: none."""
 
 
-class ClusterArgs(TypedDict):
+class ClusterArgs(EntryArgs):
     """A Kubernetes cluster that Cluster API manages."""
 
     kubernetes_version: str
@@ -102,7 +125,7 @@ class ClusterArgs(TypedDict):
     pod_cidr: NotRequired[str]
     """Default: `192.168.0.0/16`."""
     service_cidr: NotRequired[str]
-    """Default: `10.96.0.0/12` on Google Cloud, `10.128.0.0/12` on Nutanix."""
+    """The range of Service addresses. The default differs by cloud: see the cluster's description."""
     service_domain: NotRequired[str]
     """Default: `cluster.local`."""
     driver: NotRequired[DriverArgs]
@@ -110,10 +133,11 @@ class ClusterArgs(TypedDict):
     deletion_protection: NotRequired[bool]
     """Refuses to destroy, remove or rename the cluster. Default: true."""
     wait: NotRequired[bool]
-    """Waits for the control plane and the pools. Without it there is no kubeconfig output. Default: true."""
+    """Waits for the whole control plane, every pool and every chart. Without it there is no kubeconfig output.
+    Default: true."""
     create_timeout_seconds: NotRequired[int]
-    """How long to wait for the cluster, and for each pool or rollout. Default: 3600."""
+    """How long to wait for the control plane, and then for the pools and charts. Default: 3600."""
     delete_timeout_seconds: NotRequired[int]
     """How long to wait for each deletion. Default: 3600."""
     patches: NotRequired[list[PatchArgs]]
-    """Merges into any of the cluster's objects. Default: none."""
+    """Changes to any of the cluster's objects. Default: none."""

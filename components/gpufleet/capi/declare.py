@@ -1,25 +1,67 @@
 """Turns a cluster's manifests into Pulumi resources, in an order that is safe both ways."""
 
 import base64
-from typing import Any
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, Protocol
 
 import pulumi
 
+from gpufleet.capi.found import MADE_AT, Found, owner_mark
 from gpufleet.capi.identity import check_identity
-from gpufleet.capi.objects import FIELD_MANAGER, PAYLOAD_KEYS, KubeObject, Manifests, SecretName
+from gpufleet.capi.objects import FIELD_MANAGER, PAYLOAD_KEYS, WAIT_FOR, KubeObject, Manifests, SecretName
 from gpufleet.capi.resources import Applied
-from gpufleet.inputs.accept import stack_name
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, map_leaves
+from gpufleet.checks.report import At
+from gpufleet.machines.guard import declare_guard
+from gpufleet.values.outputs import stack_name, when_known
+from gpufleet.values.trees import Json, map_leaves, value_at, with_value
 
-# Pulumi's refusal quotes the resource's name, so the name says what to do.
-_GUARD = "to-delete-set-deletionProtection-false-and-run-up-first"
+
+class LiveCluster(Protocol):
+    """The cluster as the management cluster has it."""
+
+    @property
+    def manifests(self) -> Manifests:
+        """What to declare in view of that, with held pools as they run."""
+
+    @property
+    def found(self) -> Found: ...
+
+    @property
+    def other_owner(self) -> str | None:
+        """A refusal, if the live record names another stack or entry. It holds unless that record is in our state."""
+
+    async def confirm(self, record: Json | None) -> bool:
+        """Whether the provider, which returned this metadata of the identity record, speaks to the same server."""
+
+    async def upgraded(self) -> None:
+        """Returns once no upgrade of the control plane is under way."""
+
+    async def filled(self, deployments: Sequence[str]) -> None:
+        """Returns once these MachineDeployments are at their full size."""
+
+    async def ready(self) -> Json | None:
+        """Returns the Cluster object, once everything is ready."""
+
+
+Connect = Callable[[pulumi.ComponentResource, Manifests], LiveCluster | None]
 
 
 class DeclaredCluster:
-    def __init__(self, component: pulumi.ComponentResource, manifests: Manifests[Any]) -> None:
+    """Registers a cluster's resources in five steps.
+
+    1. `connect` reads what is live, and refuses a cluster that is not ours, or an edit that would harm it.
+    2. The identity record, against which the edit is checked even if nothing could be read. Every other resource
+       depends on that check, so a refused edit changes nothing.
+    3. The objects, each after those that it needs. What runs on the Cluster also waits for any upgrade to end.
+    4. The deletion guard, which depends on them all.
+    5. The wait. It comes last, so that a wait that fails leaves a state that is complete.
+    """
+
+    def __init__(self, component: pulumi.ComponentResource, manifests: Manifests, connect: Connect) -> None:
+        live = connect(component, manifests)
         self._component = component
-        self._manifests = manifests
+        self._manifests = manifests = live.manifests if live else manifests
+        self._found = live.found if live else None
         self._settings = settings = manifests.settings
         self._timeouts = pulumi.CustomTimeouts(
             create=f"{settings.create_timeout_seconds}s",
@@ -27,41 +69,46 @@ class DeclaredCluster:
             delete=f"{settings.delete_timeout_seconds}s",
         )
         self._resources: dict[KubeObject, list[Applied]] = {}
-        identity = manifests.identity
-        # The record is immutable, so a copy of this stack cannot apply its own and take the cluster over.
-        record = {**identity.body, "data": {**identity.body["data"], "stack": stack_name()}}
-        self._identity = Applied(identity.logical_name, record, self._options(identity, []))
-        self._identity_checked = self._check_identity()
-        for item in manifests.objects:
+        self._identity = self._declare_identity(live.other_owner if live else None)
+
+        async def confirmed(record: Json | None) -> LiveCluster | None:
+            return live if live and await live.confirm(record) else None
+
+        record: pulumi.Output[Json | None] = self._check_identity().apply(lambda _: self._identity.metadata)
+        self._live: pulumi.Output[LiveCluster | None] = record.apply(confirmed)
+        # An Output in `depends_on` holds an object back until it has a value. This one has it once the edit is checked.
+        self._edit_checked = self._live.apply(lambda _: self._identity)
+        # Every Output costs several futures, so all objects share the owner reference and each wait's annotation.
+        self._owners = self._identity.metadata.apply(_owner_references)
+        self._provider_waits: dict[str, pulumi.Output[str | None]] = {}
+        self._gates: dict[KubeObject, pulumi.Output[Applied]] = {}
+        self._shrinking = self._found.shrinking(manifests) if self._found else {}
+        for item in sorted(manifests.objects, key=self._shrinking.__contains__):
             self._resources[item] = self._declare(item)
-        self._cluster = self._resources[manifests.cluster][0]
-        # Protecting the Cluster alone would let `destroy --skip-preview` delete its pools before it failed.
-        pulumi.ComponentResource(
-            "gpufleet:index:DeletionGuard",
-            f"{settings.entry}/{_GUARD}",
-            opts=pulumi.ResourceOptions(
-                parent=component,
-                protect=settings.protected,
-                depends_on=[resource for declared in self._resources.values() for resource in declared],
-            ),
-        ).register_outputs({})
+            if item is manifests.cluster:
+                self._gates[item] = self._once(self._resources[item], lambda live: live.upgraded())
+        # The guard depends on the objects that nothing else does, and through them on all the rest.
+        needed = {earlier for item in manifests.objects for earlier in item.after} - {manifests.cluster}
+        last = [declared[-1] for item, declared in self._resources.items() if item not in needed]
+        guard = declare_guard(component, settings.entry, last, protected=settings.protected)
+        self._ready = self._once_ready(self._resources[manifests.cluster][0], guard)
 
     def endpoint(self) -> pulumi.Output[str | None]:
         """The address that the infrastructure provider reported."""
 
-        def url(spec: Json | None) -> str | None:
-            address = (spec or {}).get("controlPlaneEndpoint", {})
+        def url(cluster: Json) -> str | None:
+            address = value_at(cluster, "spec.controlPlaneEndpoint", {})
             return f"https://{address['host']}:{int(address['port'])}" if address.get("host") else None
 
-        return self._cluster.spec.apply(url)
+        return self._ready.apply(url)
 
     def kubeconfig(self) -> pulumi.Output[str | None]:
         settings = self._settings
         if not settings.wait:
             return pulumi.Output.secret(None)
 
-        def secret_id(status: Json | None) -> Any:
-            initialized = (status or {}).get("initialization", {}).get("controlPlaneInitialized")
+        def secret_id(cluster: Json) -> Any:
+            initialized = value_at(cluster, "status.initialization.controlPlaneInitialized")
             if pulumi.runtime.is_dry_run() and not initialized:
                 return pulumi.UNKNOWN
             return f"{settings.namespace}/{settings.name}-kubeconfig"
@@ -69,69 +116,175 @@ class DeclaredCluster:
         def decoded(data: Json | None) -> str | None:
             return base64.b64decode(data["value"]).decode() if data else None
 
-        options = pulumi.ResourceOptions(parent=self._component, id=self._cluster.status.apply(secret_id))
+        options = pulumi.ResourceOptions(parent=self._component, id=self._ready.apply(secret_id))
         secret = Applied(
             f"{settings.entry}/kubeconfig", {"apiVersion": "v1", "kind": "Secret"}, options, outputs=["data"]
         )
         return pulumi.Output.secret(secret.data.apply(decoded))
 
+    def _once(
+        self, applied: Sequence[Applied], condition: Callable[[LiveCluster], Awaitable[None]]
+    ) -> pulumi.Output[Applied]:
+        """A dependency on the first of `applied`, which is met once they all are, and `condition` has then held.
+
+        It holds pools back during an upgrade, since one that rolled early could lose nodes that it cannot replace.
+        It also keeps a zone from shrinking until the pool's other zones are full.
+        """
+
+        async def wait(live: LiveCluster | None) -> Applied:
+            if live:
+                await condition(live)
+            return applied[0]
+
+        return pulumi.Output.all(*(each.urn for each in applied)).apply(lambda _: self._live.apply(wait))
+
+    def _once_ready(self, cluster: Applied, guard: pulumi.Resource) -> pulumi.Output[Json]:
+        """The Cluster object after the wait: read live, or else as the provider left it after its own."""
+
+        async def wait(known: Json) -> Json:
+            live: LiveCluster | None = known["live"]
+            return (live and await live.ready()) or {"spec": known["spec"], "status": known["status"]}
+
+        steps = {"guard": guard.urn, "upgrade": self._gates[self._manifests.cluster]}
+        return pulumi.Output.all(live=self._live, spec=cluster.spec, status=cluster.status, **steps).apply(wait)
+
+    def _declare_identity(self, other_owner: str | None) -> Applied:
+        """Declares the record, which is immutable, and whose inputs Pulumi ignores once it is in the state.
+
+        A program cannot read its state. So a record that names another owner is declared in a form that the API
+        server refuses: that is ignored if this stack or entry was merely renamed, and otherwise stops the run before
+        its first write. A preview's dry run gets past a mere difference, and `confirm` then refuses more clearly.
+        """
+        identity = self._manifests.identity
+        data: Json = {**identity.body["data"], "stack": stack_name()}
+        if other_owner and not pulumi.runtime.is_dry_run():
+            data["refused"] = [other_owner]
+        return Applied(identity.logical_name, {**identity.body, "data": data}, self._options(identity, []))
+
     def _check_identity(self) -> pulumi.Output[pulumi.Resource]:
-        """The record ignores changes, so its outputs are what the cluster was created with."""
+        """Compares the edit with the identity record, and refuses a change that a live cluster cannot take.
+
+        The record ignores changes to its inputs, so its outputs are the settings that the cluster was created with.
+        """
 
         def compare(data: Json, at: At) -> pulumi.Resource:
             check_identity(data["before"] or {}, data["after"], at)
             return self._identity
 
         both = pulumi.Output.all(before=self._identity.data, after=self._manifests.identity.body["data"])
-        checked = self._settings.at.checked(both, compare)
-        assert isinstance(checked, pulumi.Output)
-        return checked
+        return self._settings.place.checked(both, compare)
 
     def _declare(self, item: KubeObject) -> list[Applied]:
-        after = [resource for earlier in item.after for resource in self._resources[earlier]]
-        options = self._options(item, after or [self._identity_checked])
-        body = item.body
+        """Registers an object after those in `item.after`, and returns its resources, the last of which completes it.
+
+        An edge is left out if another of the object's edges leads there, since the engine pays for each one and
+        orders by the whole chain. An object that follows the Cluster depends on the gate that an upgrade holds shut.
+        """
+        implied = {indirect for earlier in item.after for indirect in earlier.after}
+        after = [self._gates.get(each, self._resources[each][-1]) for each in item.after if each not in implied]
+        if others := self._shrinking.get(item):
+            names = [each.name for each in others]
+            after.append(self._once([self._resources[each][-1] for each in others], lambda live: live.filled(names)))
+        options = self._options(item, after or [self._edit_checked])
+        body = self._with_templates_that_exist(item)
+        annotations = dict(body["metadata"]["annotations"])
+        if item.provider_waits_for and annotations.get(WAIT_FOR) == item.provider_waits_for:
+            annotations[WAIT_FOR] = self._only_if_unread(item.provider_waits_for)
+        marks = self._found.annotations(item, body, owner_mark(self._settings.entry)) if self._found else {}
         if item.kind in PAYLOAD_KEYS:
-            return self._declare_with_payload(item, options)
-        if item is self._manifests.cluster:
-            options.protect = self._settings.protected
-            body = map_leaves(body, self._name_once_created)
-            return [Applied(item.logical_name, body, options, outputs=["status"])]
+            return self._declare_with_payload(item, options, marks)
+        body = with_value(body, "metadata.annotations", annotations | marks)
         if item.is_template:
             # After a failed rollout is reverted, Pulumi would delete the replaced template: the one that is
             # in use again. So old templates stay, and the garbage collector removes them with their owner.
             options.retain_on_delete = True
-            owners = self._identity.metadata.apply(_owner_references)
-            body = {**body, "metadata": {**body["metadata"], "ownerReferences": owners}}
+            body = with_value(body, "metadata.ownerReferences", self._owners)
+        self._protect(item, options)
+        self._remake_if_gone(item, options)
+        if item is self._manifests.cluster:
+            return [Applied(item.logical_name, map_leaves(body, self._name_once_created), options, outputs=["status"])]
         return [Applied(item.logical_name, body, options)]
 
-    def _declare_with_payload(self, item: KubeObject, options: pulumi.ResourceOptions) -> list[Applied]:
-        """The provider deletes a Secret or ConfigMap whose data changes, but updates a patch in place."""
+    def _protect(self, item: KubeObject, options: pulumi.ResourceOptions) -> None:
+        """Protects machines from the moment that they are declared, for a run that ends before its guard does.
+
+        A pool cannot be protected itself, or it could never be removed. But Pulumi skips the deletion of one that is
+        `deleted_with` a Cluster that the same run would delete, and then stops at that Cluster.
+        """
+        if item.kind in ("Cluster", "KubeadmControlPlane", self._settings.infrastructure.cluster_kind):
+            options.protect = self._settings.protected
+        elif item.kind == "MachineDeployment" and self._settings.protected:
+            options.deleted_with = self._resources[self._manifests.cluster][0]
+
+    def _remake_if_gone(self, item: KubeObject, options: pulumi.ResourceOptions) -> None:
+        """Makes again an object that is still in the state, such as a pool whose removal was interrupted."""
+        if self._found and self._found.lacks(item):
+            options.replace_on_changes = ["*"]
+            # The replacement has the same name, so deleting the old one afterwards would delete the new one.
+            options.delete_before_replace = not options.retain_on_delete
+
+    def _with_templates_that_exist(self, item: KubeObject) -> Json:
+        """The item's body, which keeps its live version and templates if `up --target` leaves out a new template."""
+        found = self._found
+        if not found or not (live := found.live(item)):
+            return item.body
+        if not (new := [each for each in item.after if each.is_template and not found.live(each)]):
+            return item.body
+        names = [[each.name, self._resources[each][0].metadata] for each in new]
+
+        def choose(known: Json) -> Any:
+            are_applied = all(name == value_at(metadata, "name") for name, metadata in known["names"])
+            return known["new" if are_applied else "old"]
+
+        body = item.body
+        for path in item.rolling:
+            choices = {"names": names, "old": value_at(live, path), "new": value_at(body, path)}
+            body = with_value(body, path, when_known(choices, choose))
+        return body
+
+    def _only_if_unread(self, wait_for: str) -> pulumi.Output[str | None]:
+        """An annotation for the provider's own wait, which is used only if gpufleet cannot read the cluster.
+
+        The provider's wait comes before the deletion guard exists, and cannot say why it failed.
+        """
+        if wait_for not in self._provider_waits:
+            self._provider_waits[wait_for] = self._live.apply(lambda live: None if live else wait_for)
+        return self._provider_waits[wait_for]
+
+    def _declare_with_payload(self, item: KubeObject, options: pulumi.ResourceOptions, marks: Json) -> list[Applied]:
+        """Declares a Secret or a ConfigMap as an empty object, and a patch that holds its data.
+
+        The provider replaces such an object when its data changes, and deleting a Secret that a controller holds
+        a finalizer on would hang. A patch it updates in place.
+        """
         shell = dict(item.body)
         key = PAYLOAD_KEYS[item.kind]
         payload = pulumi.Output.secret(shell.pop(key)) if item.kind == "Secret" else shell.pop(key)
-        # The patch keeps our field manager. Under the same one, each would remove the other's fields.
+        # Server-side apply drops the fields that a manager stops sending, so the two need different managers.
         annotations = dict(shell["metadata"]["annotations"])
         manager = {FIELD_MANAGER: annotations.pop(FIELD_MANAGER)}
-        shell["metadata"] = {**shell["metadata"], "annotations": annotations}
-        holder = Applied(item.logical_name, shell, options)
-        metadata = {
-            "name": item.name,
-            "namespace": self._settings.namespace,
-            "annotations": manager,
-        }
+        patch_options = pulumi.ResourceOptions(parent=self._component, retain_on_delete=True)
+        self._remake_if_gone(item, options)
+        self._remake_if_gone(item, patch_options)
+        if self._found and (made := self._found.made_at(item)):
+            annotations[MADE_AT] = made
+        holder = Applied(item.logical_name, with_value(shell, "metadata.annotations", annotations), options)
+        patch_options.depends_on = [holder]
+        metadata = {"name": item.name, "namespace": self._settings.namespace, "annotations": manager | marks}
         patch = {"apiVersion": "v1", "kind": item.kind, "metadata": metadata, key: payload}
-        patch_options = pulumi.ResourceOptions(parent=self._component, depends_on=[holder], retain_on_delete=True)
         return [holder, Applied(item.logical_name, patch, patch_options, patch=True)]
 
     def _name_once_created(self, leaf: Any) -> Any:
-        """Unknown until the Secret exists. CAREN's webhook would refuse an earlier dry run of the Cluster."""
+        """A Secret's name, as an Output that is unknown until the Secret exists.
+
+        A preview then skips the dry run of the Cluster, which a webhook that reads the Secret would refuse.
+        """
         if not isinstance(leaf, SecretName):
             return leaf
         secret = next(item for item in self._resources if item.kind == "Secret" and item.name == leaf)
         return self._resources[secret][-1].id.apply(lambda _: str(leaf))
 
-    def _options(self, item: KubeObject, after: list[Any]) -> pulumi.ResourceOptions:
+    def _options(self, item: KubeObject, after: Sequence[pulumi.Input[pulumi.Resource]]) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(
             parent=self._component, depends_on=after, ignore_changes=list(item.frozen), custom_timeouts=self._timeouts
         )

@@ -1,60 +1,182 @@
 """The GPU Operator as an add-on of any cluster that has a GPU pool."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from gpufleet.capi.addons import Chart, helm_release, resolve_chart, resource_set
+from gpufleet.capi.addons import helm_release, resource_set
 from gpufleet.capi.args import ChartArgs
+from gpufleet.capi.charts import Chart, resolve_chart
 from gpufleet.capi.objects import KubeObject, Renderer
+from gpufleet.capi.patches import Patch
 from gpufleet.capi.pool import Pool
-from gpufleet.inputs.problems import At
+from gpufleet.capi.settings import ClusterSettings
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.editions import Edition
 from gpufleet.nvidia.args import DriverArgs, DriverSource
 from gpufleet.nvidia.driver import Driver, resolve_driver
-from gpufleet.nvidia.operator import NAMESPACE, driver_secrets, operator_values
+from gpufleet.nvidia.offer import MIG_READY, Offer, UnknownOfferError, declared_offer, offer_under
+from gpufleet.nvidia.operator import CONFIG_SOURCE, NAMESPACE, driver_secrets, operator_values, with_required_env
+from gpufleet.nvidia.sharing import GPU_RESOURCE, NodeGpus
+from gpufleet.nvidia.support import GpuNode, Installation, check_cuda, check_support
+from gpufleet.values.trees import map_at, value_at
 
+CHART = "gpu-operator"
+_VALUES = "spec.valuesTemplate"
 _REPOSITORY = "https://helm.ngc.nvidia.com/nvidia"
-_VERSION = "v26.7.0"
 
 
 @dataclass(frozen=True)
 class GpuOperator:
     driver: Driver
     chart: Chart | None
+    offers: Mapping[str, Offer]
+    """What a node of each GPU pool offers, by the pool's name."""
+
+    @property
+    def managed_pools(self) -> list[str]:
+        """The pools whose GPUs our operator manages. With the operator off, there are none."""
+        return list(self.offers) if self.chart else []
+
+
+def gives_pools_own_sharing_configs(edition: Edition, driver_args: DriverArgs, chart_args: ChartArgs) -> bool:
+    """Whether each pool gets a device plugin config of its own.
+
+    That is safe only where we write the configs, since the plugin fails on a node whose label names one that it lacks.
+    """
+    config = value_at(chart_args, "values.devicePlugin.config", {})
+    overrides_ours = any(re.fullmatch(r"whole|time-slices-[0-9]+", str(name)) for name in map_at(config, "data"))
+    is_ours = isinstance(config, dict) and config.keys() <= {"data"} and not overrides_ours
+    is_installed = chart_args.get("enabled", True) and driver_args.get("source") is not DriverSource.NONE
+    return edition.sharing_config_for_each_pool and is_installed and is_ours
 
 
 def resolve_gpu_operator(
     driver_args: DriverArgs,
     chart_args: ChartArgs,
+    settings: ClusterSettings,
     pools: Sequence[Pool],
+    nodes: Sequence[GpuNode],
     at: At,
     *,
     cluster_has_nfd: bool,
     vgpu_needs_license: bool,
 ) -> GpuOperator:
+    edition = settings.edition
     if not chart_args.get("enabled", True):
         driver_args = {**driver_args, "source": DriverSource.NONE}
-    nodes = [pool.gpus for pool in pools if pool.gpus]
-    cards = [node.cards for node in nodes]
-    driver = resolve_driver(driver_args, cards, at.driver, vgpu_needs_license=vgpu_needs_license)
+    gpus = [node.gpus for node in nodes]
+    driver = resolve_driver(
+        driver_args,
+        [each.cards for each in gpus],
+        at.driver,
+        default_version=edition.driver_version,
+        vgpu_needs_license=vgpu_needs_license,
+    )
+    for node in nodes:
+        check_cuda(node)
     if driver.source is DriverSource.NONE or not nodes:
-        for pool in pools:
-            if pool.gpus and pool.gpus.advertised != pool.gpus.cards.count:
-                pool.at.sharing.warn("sharing", "the GPU Operator is off, so your own install must apply this")
-        return GpuOperator(driver, None)
-    values = operator_values(driver, nodes, with_nfd=not cluster_has_nfd)
-    default = Chart("gpu-operator", NAMESPACE, _REPOSITORY, _VERSION, values)
-    chart = resolve_chart(default, chart_args, at.addons.gpu_operator)
-    if chart and cluster_has_nfd and chart.values.get("nfd") != values["nfd"]:
-        at.addons.gpu_operator.values["nfd"].error(
-            "nfd", "the cluster already runs node-feature-discovery, and two undo each other's labels; remove this"
-        )
-    return GpuOperator(driver, chart)
+        for node in nodes:
+            if node.gpus.advertised != node.gpus.cards.count:
+                node.at.sharing.warn(Rule.SHARING, "the GPU Operator is off, so your own install must apply this")
+        return GpuOperator(driver, None, {node.pool: declared_offer(node.gpus) for node in nodes})
+    ours = operator_values(driver, gpus, edition, with_nfd=not cluster_has_nfd)
+    default = Chart(CHART, NAMESPACE, _REPOSITORY, edition.gpu_operator_chart, ours)
+    chart = resolve_chart(default, chart_args, nodes[0].waivers, at.addons.gpu_operator)
+    assert chart
+    chart = replace(chart, values=with_required_env(chart.values, gpus))
+    _check_feature_discovery(chart, at.addons.gpu_operator.values["nfd"], cluster_has_nfd=cluster_has_nfd)
+    _check_patched_values(settings, at)
+    if "version" in driver_args and edition.upgrades_drivers_in_place:
+        _warn_of_upgrades_in_place(chart, at.driver.version)
+    check_support(Installation(chart.version, chart.values, chart_args.get("values", {}), at), nodes)
+    return GpuOperator(
+        driver,
+        chart,
+        {pool.name: _offer(chart, settings, pool, pool.gpus, at.move_to(pool.place)) for pool in pools if pool.gpus},
+    )
 
 
 def render_gpu_operator(render: Renderer, operator: GpuOperator) -> list[KubeObject]:
     if not operator.chart:
         return []
-    objects = [helm_release(render, "gpu-operator", operator.chart)]
+    objects = [helm_release(render, CHART, operator.chart)]
     if (secrets := driver_secrets(operator.driver)) is not None:
         objects += resource_set(render, "driver-secrets", secrets, secret=True)
     return objects
+
+
+def _check_feature_discovery(chart: Chart, at: At, *, cluster_has_nfd: bool) -> None:
+    if cluster_has_nfd and chart.values.get("nfd") != {"enabled": False}:
+        at.error(
+            Rule.NFD, "the cluster already runs node-feature-discovery, and two undo each other's labels; remove this"
+        )
+    elif not cluster_has_nfd and value_at(chart.values, "nfd.enabled") is False:
+        at.warn(
+            Rule.NFD, "the operator finds GPU nodes through node-feature-discovery; install your own, or remove this"
+        )
+
+
+def _values_patches(settings: ClusterSettings) -> list[Patch]:
+    return [each for each in settings.patches if each.kind == "HelmChartProxy" and each.value_for(_VALUES)]
+
+
+def _check_patched_values(settings: ClusterSettings, at: At) -> None:
+    for patch in _values_patches(settings):
+        if isinstance(text := patch.value_for(_VALUES), str) and CONFIG_SOURCE not in text:
+            patch.content_at(at).warn(
+                Rule.TOOLKIT,
+                f"this replaces our values, and without {CONFIG_SOURCE}=file the toolkit can stop containerd; "
+                "use `addons.gpuOperator.values`",
+            )
+
+
+def _warn_of_upgrades_in_place(chart: Chart, at: At) -> None:
+    if value_at(chart.values, "driver.upgradePolicy") is None:
+        at.warn(
+            Rule.DRIVER_UPGRADE,
+            "a change here evicts the GPU Pods of every node in turn, and one with an emptyDir leaves its node "
+            "cordoned; in `edition: 2` it reaches only new nodes",
+        )
+
+
+def _offer(chart: Chart, settings: ClusterSettings, pool: Pool, gpus: NodeGpus, at: At) -> Offer:
+    """The GPU resources that the autoscaler should expect of a new node.
+
+    Warns if the chart's values leave that in doubt, or make it differ from what the pool asks for.
+    """
+    declared = declared_offer(gpus)
+    try:
+        if _values_patches(settings):
+            raise UnknownOfferError("a patch replaces the chart's values")
+        offer = offer_under(chart.values, gpus, pool.labels, [taint.manifest for taint in pool.taints])
+    except UnknownOfferError as reason:
+        hinted = ", as the autoscaler is told" if pool.size.autoscaled else ""
+        at.warn(Rule.GPU_OFFER, f"these nodes may not offer {declared}{hinted}: {reason}")
+        return declared
+    if offer.resource != GPU_RESOURCE and pool.size.autoscaled:
+        at.warn(
+            Rule.GPU_OFFER,
+            f"the chart's values make these nodes offer {offer}. The autoscaler is told so, but it takes a GPU node "
+            f"for unready until it offers {GPU_RESOURCE}; keep that name, or give the pool a fixed size",
+        )
+    elif offer.count != declared.count and (gpus.mig_profile or gpus.time_slices > 1):
+        at.sharing.warn(
+            Rule.GPU_OFFER, f"the chart's values make these nodes offer {offer}, not {declared}; change one"
+        )
+    if offer.labels and pool.size.autoscaled:
+        ((label, value),) = MIG_READY.items()
+        at.sharing.mig_profile.warn(
+            Rule.MIG_RACE,
+            "a new node offers whole GPUs until MIG is applied, and a waiting Pod would take one; "
+            f"have Pods select {label}={value}",
+        )
+    if gpus.shared_config and not gpus.pool_config:
+        is_edition = not settings.edition.sharing_config_for_each_pool
+        fix = "`edition: 2` does not" if is_edition else "leave the chart value devicePlugin.config to gpufleet"
+        at.sharing.time_slices.warn(
+            Rule.SHARING_CONFIG,
+            f"changing this later takes the device plugin's config away from nodes that still use it; {fix}",
+        )
+    return offer

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import quoted, snake_case
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.values.wording import quoted, snake_case
 
 
 def check_identity(before: Mapping[str, str], after: Mapping[str, str], at: At) -> None:
@@ -14,7 +15,7 @@ def check_identity(before: Mapping[str, str], after: Mapping[str, str], at: At) 
             for field in key.split("."):
                 place = getattr(place, snake_case(field))
             place.error(
-                "immutable",
+                Rule.IMMUTABLE,
                 f"this cannot change from {quoted(before[key])} to {quoted(after[key])} on a live cluster, "
                 "so put it back. To move, add a second cluster under a new name, move the workloads, "
                 "and then remove this one",

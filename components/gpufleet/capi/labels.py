@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from gpufleet.capi.args import TaintArgs, TaintEffect
-from gpufleet.inputs.names import is_dns_name
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json
-from gpufleet.inputs.wording import quoted
+from gpufleet.checks.names import is_dns_name
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.values.trees import Json
+from gpufleet.values.wording import quoted
 
 POOL_LABEL = "node.cluster.x-k8s.io/pool"
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
@@ -45,11 +46,11 @@ def is_synced(key: str) -> bool:
 
 def resolve_labels(labels: Mapping[str, str], ours: Mapping[str, str], at: At) -> dict[str, str]:
     for key, value in labels.items():
-        _check_pair(key, value, at[key], at[key], "label")
+        _check_pair(key, value, at[key], at[key], Rule.LABEL)
         if ours.get(key, value) != value:
-            at[key].error("label", f"gpufleet sets this label to {quoted(ours[key])}; remove it")
+            at[key].error(Rule.LABEL, f"gpufleet sets this label to {quoted(ours[key])}; remove it")
         elif key == "node-role.kubernetes.io/control-plane":
-            at[key].error("label", "Cluster API would take these workers for control-plane nodes; remove it")
+            at[key].error(Rule.LABEL, "Cluster API would take these workers for control-plane nodes; remove it")
     return dict(sorted({**labels, **ours}.items()))
 
 
@@ -57,11 +58,11 @@ def resolve_taints(args: Iterable[TaintArgs], ours: Iterable[Taint], at: At) -> 
     taints: dict[tuple[str, TaintEffect], Taint] = {}
     for index, entry in enumerate(args):
         taint = Taint(**entry)
-        _check_pair(taint.key, taint.value, at[index].key, at[index].value, "taint")
+        _check_pair(taint.key, taint.value, at[index].key, at[index].value, Rule.TAINT)
         if taint.key.startswith(_SYSTEM_TAINTS):
-            at[index].key.error("taint", f"Kubernetes manages {quoted(taint.key)} itself; use a key of your own")
+            at[index].key.error(Rule.TAINT, f"Kubernetes manages {quoted(taint.key)} itself; use a key of your own")
         if taints.setdefault((taint.key, taint.effect), taint) is not taint:
-            at[index].error("taint", f"{quoted(taint.key)} has this effect twice; keep one")
+            at[index].error(Rule.TAINT, f"{quoted(taint.key)} has this effect twice; keep one")
     for taint in ours:
         taints.setdefault((taint.key, taint.effect), taint)
     return tuple(sorted(taints.values()))
@@ -72,9 +73,26 @@ def joined(labels: Mapping[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in sorted(labels.items()))
 
 
-def _check_pair(key: str, value: str, key_at: At, value_at: At, rule: str) -> None:
+def split_labels(text: str) -> dict[str, str]:
+    return {key: value for key, _, value in (pair.partition("=") for pair in text.split(",")) if key}
+
+
+def label_fault(key: str, value: str) -> str | None:
+    return _key_fault(key) or _value_fault(value)
+
+
+def _key_fault(key: str) -> str | None:
     prefix, slash, name = key.rpartition("/")
-    if not _NAME.fullmatch(name) or (slash and not is_dns_name(prefix)):
-        key_at.reject(rule, f"{quoted(key)} is not a valid key; use an optional domain and '/', then {_NAME_RULE}")
-    if value and not _NAME.fullmatch(value):
-        value_at.reject(rule, f"{quoted(value)} is not a valid value; use {_NAME_RULE}")
+    if _NAME.fullmatch(name) and (not slash or is_dns_name(prefix)):
+        return None
+    return f"{quoted(key)} is not a valid key; use an optional domain and '/', then {_NAME_RULE}"
+
+
+def _value_fault(value: str) -> str | None:
+    return None if not value or _NAME.fullmatch(value) else f"{quoted(value)} is not a valid value; use {_NAME_RULE}"
+
+
+def _check_pair(key: str, value: str, key_at: At, value_at: At, rule: Rule) -> None:
+    for fault, at in (_key_fault(key), key_at), (_value_fault(value), value_at):
+        if fault:
+            at.reject(rule, fault)

@@ -1,20 +1,27 @@
 """Rendered Kubernetes objects, with what Pulumi must know to apply and delete each one safely."""
 
+import copy
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
-from gpufleet.capi.patches import Patch, patched
+from gpufleet.capi.patches import Budget, Patched, apply_patches
+from gpufleet.capi.pool import Pool
 from gpufleet.capi.settings import ClusterSettings
-from gpufleet.inputs.later import Text, when_known
-from gpufleet.inputs.trees import Json, digest
-
-Plan = TypeVar("Plan")
+from gpufleet.checks.claims import Claim, Use
+from gpufleet.checks.report import At
+from gpufleet.machines.sets import MachineSet
+from gpufleet.values.outputs import Text, when_known, without_secrets
+from gpufleet.values.trees import Json, digest
 
 CORE = "cluster.x-k8s.io/v1beta2"
 CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"
 FIELD_MANAGER = "pulumi.com/patchFieldManager"
+DELETION_POLICY = "pulumi.com/deletionPropagationPolicy"
+FORCE = "pulumi.com/patchForce"
+WAIT_FOR = "pulumi.com/waitFor"
 PAYLOAD_KEYS = {"Secret": "stringData", "ConfigMap": "data"}
 
 
@@ -27,6 +34,10 @@ class KubeObject:
     frozen: tuple[str, ...] = ()
     """Paths that keep their applied value."""
     is_template: bool = False
+    rolling: tuple[str, ...] = ()
+    """The paths of a version and of references to templates, which must change together."""
+    provider_waits_for: str | None = None
+    """Our own `WAIT_FOR` annotation, which is left out where gpufleet can do the waiting itself."""
 
     @property
     def kind(self) -> str:
@@ -45,24 +56,67 @@ class SecretName(str):
     """The name of one of our Secrets, where the Secret must exist before even a dry run may mention it."""
 
 
-@dataclass(frozen=True)
-class Manifests(Generic[Plan]):
+class Find(Protocol):
+    """Finds an object as it was before an edit: in the old stack file for `diff`, and live for `pulumi up`."""
+
+    def __call__(self, kind: str, name: str, *, in_any_namespace: bool = False) -> Json | None: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifests:
     """Everything that one cluster declares, each object after those it depends on."""
 
-    plan: Plan
     settings: ClusterSettings
     identity: KubeObject
     """A record of the settings that cannot change on a live cluster."""
     cluster: KubeObject
     objects: Sequence[KubeObject]
+    pools: Sequence[Pool]
+    patched: Sequence[tuple[str | None, Patched]]
+    """Each object before and after its patches, with the name of its pool if it has one."""
+    claims: Sequence[Claim | Use]
+    gpu_pools: Collection[str]
+    """The pools whose Nodes our GPU Operator must make offer GPUs."""
+    machine_sets_in: Callable[["Manifests", Sequence[Json]], Iterable[MachineSet]]
+    """Reads what runs from this cluster's objects: those rendered now, or those from before an edit."""
+    check_edit: Callable[[Find, At], None]
+    """Refuses edits that the cloud's controllers would accept, and then carry out wrongly."""
+
+    @property
+    def bodies(self) -> list[Json]:
+        return [item.body for item in self.objects]
+
+    def names_of(self, kind: str) -> list[str]:
+        return [item.name for item in self.objects if item.kind == kind]
+
+    def with_bodies(self, bodies: Mapping[KubeObject, Json]) -> "Manifests":
+        """The same objects in the same order, some of them with another body."""
+        new: dict[KubeObject, KubeObject] = {}
+        for item in self.objects:
+            new[item] = replace(item, body=bodies.get(item, item.body), after=tuple(new[each] for each in item.after))
+        return replace(self, cluster=new[self.cluster], objects=list(new.values()))
 
 
 class Renderer:
     """Makes objects in one cluster's namespace, with our Pulumi annotations and the user's patches."""
 
-    def __init__(self, settings: ClusterSettings, patches: Iterable[Patch] = ()) -> None:
+    def __init__(self, settings: ClusterSettings) -> None:
         self.settings = settings
-        self._patches = (*settings.patches, *patches)
+        self.patched: list[tuple[str | None, Patched]] = []
+        self._pool: Pool | None = None
+        self._budget = Budget()
+
+    def for_pool(self, pool: Pool) -> "Renderer":
+        """A renderer that applies the pool's patches too, and adds to the same `patched`."""
+        renderer = copy.copy(self)
+        renderer._pool = pool
+        return renderer
+
+    def with_patches(self, body: Json) -> Json:
+        pool = self._pool
+        patched = apply_patches(body, (*self.settings.patches, *(pool.patches if pool else ())), self._budget)
+        self.patched.append((pool.name if pool else None, patched))
+        return patched.final
 
     def object(
         self,
@@ -77,18 +131,19 @@ class Renderer:
         annotations: Mapping[str, str] | None = None,
         wait_for: Sequence[str] = (),
         frozen: tuple[str, ...] = (),
+        rolling: tuple[str, ...] = (),
     ) -> KubeObject:
-        """`role` ends both the logical name and, unless `name` is given, the object's own."""
+        """One object. `role` is the end of its logical name and, unless `name` is given, of its Kubernetes name."""
         settings = self.settings
-        waiting = {"pulumi.com/waitFor": json.dumps(wait_for)} if wait_for and settings.wait else {}
+        waiting = {WAIT_FOR: json.dumps(wait_for)} if wait_for and settings.wait else {}
         metadata = {
             "name": name or "-".join(filter(None, [settings.name, role])),
             "namespace": settings.namespace,
             "labels": {CLUSTER_LABEL: settings.name, **(labels or {})},
             "annotations": {
-                # In the foreground, the garbage collector would delete the network from under the VMs.
-                "pulumi.com/deletionPropagationPolicy": "background",
-                # A run that was killed must not leave a second owner of our fields behind.
+                # With foreground deletion, the garbage collector would delete the network while the VMs still use it.
+                DELETION_POLICY: "background",
+                # The field manager is fixed, or the retry of a killed run would leave our fields with two owners.
                 FIELD_MANAGER: "gpufleet",
                 **waiting,
                 **(annotations or {}),
@@ -96,7 +151,14 @@ class Renderer:
         }
         body = {"apiVersion": api_version, "kind": kind, "metadata": metadata, **content}
         logical_name = "/".join(filter(None, [settings.entry, role]))
-        return KubeObject(logical_name, patched(body, self._patches), tuple(after), frozen)
+        return KubeObject(
+            logical_name,
+            self.with_patches(body),
+            tuple(after),
+            frozen,
+            rolling=rolling,
+            provider_waits_for=waiting.get(WAIT_FOR),
+        )
 
     def template(
         self,
@@ -111,7 +173,10 @@ class Renderer:
     ) -> KubeObject:
         """A template named by its content, since only a new name rolls the machines."""
         draft = self.object(api_version, kind, role, {"spec": {"template": {"spec": spec}}}, after=after)
-        draft.body["metadata"]["name"] = when_known(draft.body["spec"], lambda known: f"{prefix}-{digest(known)}")
+        hashed = draft.body["spec"]
+        if not self.settings.edition.hashes_patched_secrets and self.patched[-1][1].steps:
+            hashed = without_secrets(hashed, known_to_be_public=spec)
+        draft.body["metadata"]["name"] = when_known(hashed, lambda known: f"{prefix}-{digest(known)}")
         frozen = ("metadata.name", "spec") if held else ()
         return KubeObject(draft.logical_name, draft.body, draft.after, frozen, is_template=True)
 
@@ -134,5 +199,23 @@ class Renderer:
         return self.object("v1", "ConfigMap", "identity", content, frozen=("metadata", "data"))
 
 
-def patchable_kinds(objects: Iterable[KubeObject]) -> set[str]:
-    return {item.kind for item in objects} - PAYLOAD_KEYS.keys()
+def plural_of(kind: str) -> str:
+    return re.sub("y$", "ie", re.sub("s$", "se", kind.lower())) + "s"
+
+
+def cluster_name_of(item: Json) -> str:
+    """The Cluster that an object belongs to. Until Cluster API has labelled it, its own name must do."""
+    metadata = item["metadata"]
+    label = None if item["kind"] == "Cluster" else metadata.get("labels", {}).get(CLUSTER_LABEL)
+    return label if isinstance(label, str) else str(metadata["name"])
+
+
+def by_kind_and_name(objects: Iterable[Json]) -> dict[tuple[str, str], Json]:
+    return {(each["kind"], name): each for each in objects if isinstance(name := each["metadata"]["name"], str)}
+
+
+def essence(body: Json) -> Json:
+    """An object without the annotations that only tell Pulumi and gpufleet how to apply it."""
+    written = body["metadata"].get("annotations", {})
+    annotations = {key: value for key, value in written.items() if not key.startswith(("pulumi.com/", "gpufleet/"))}
+    return {**body, "metadata": {**body["metadata"], "annotations": annotations}}

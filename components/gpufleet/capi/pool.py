@@ -1,17 +1,25 @@
-"""What a pool is on either cloud, apart from its machines."""
+"""What a pool is on any provider, apart from its machines."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.args import PoolArgs
+from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.labels import POOL_LABEL, Taint, is_synced, joined, resolve_labels, resolve_taints
 from gpufleet.capi.patches import Patch, resolve_patches
-from gpufleet.capi.scaling import MAX_SIZE, MIN_SIZE, Rollout, Size
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json
-from gpufleet.nvidia.sharing import GPU_RESOURCE, Cards, NodeGpus, resolve_sharing
+from gpufleet.capi.scaling import MAX_SIZE, MIN_SIZE, Rollout
+from gpufleet.checks.names import check_name
+from gpufleet.checks.report import At, Place
+from gpufleet.checks.rules import Rule
+from gpufleet.checks.waivers import Waivers
+from gpufleet.machines.sizes import Size
+from gpufleet.nvidia.offer import Offer
+from gpufleet.nvidia.sharing import GPU_RESOURCE, PLUGIN_CONFIG_LABEL, MachineGpus, NodeGpus, resolve_sharing
+from gpufleet.values.trees import Json
 
-_HINT = "capacity.cluster-autoscaler.kubernetes.io"
+HINT = "capacity.cluster-autoscaler.kubernetes.io"
+# A new Node is NotReady until its CNI has been pulled, and a health check gives it no grace for that.
+_NOT_READY_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -24,14 +32,19 @@ class Capacity:
 @dataclass(frozen=True)
 class Pool:
     name: str
+    first_name: str
+    """What its objects and nodes are named after. It differs from `name` once the pool has been renamed."""
     size: Size
     rollout: Rollout
     gpus: NodeGpus | None
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     held: bool
+    """Whether `holdUpgrade` is set."""
+    kubelet: Kubelet
     patches: tuple[Patch, ...]
-    at: At
+    waivers: Waivers
+    place: Place
 
     @property
     def synced_labels(self) -> dict[str, str]:
@@ -39,54 +52,89 @@ class Pool:
 
     @property
     def unsynced_labels(self) -> dict[str, str]:
-        """The labels that each cloud must deliver by a route of its own."""
+        """The labels that Cluster API does not copy to a Node, and that each cloud must deliver in its own way."""
         return {key: value for key, value in self.labels.items() if not is_synced(key)}
 
     def autoscaler_annotations(
-        self, size: Size, capacity: Capacity | None, cloud_labels: Mapping[str, str]
+        self, size: Size, capacity: Capacity | None, offer: Offer | None, cloud_labels: Mapping[str, str]
     ) -> dict[str, str]:
-        """Bounds, and a description of a node for when there is none to copy."""
+        """The pool's bounds, and a description of its nodes, which the autoscaler needs in order to grow from zero."""
         if not size.autoscaled:
             return {}
-        hints = {"labels": joined({**self.labels, **cloud_labels})}
+        hints = {"labels": joined({**self.labels, **cloud_labels, **(offer.labels if offer else {})})}
         if self.taints:
             hints["taints"] = ",".join(map(str, self.taints))
         if capacity:
             hints["cpu"] = str(capacity.vcpus)
             hints["memory"] = f"{capacity.memory_mib}Mi"
             hints["ephemeral-disk"] = f"{capacity.disk_gib}Gi"
-        if self.gpus:
-            hints["gpu-count"] = str(self.gpus.advertised)
-            hints["gpu-type"] = GPU_RESOURCE
+        if self.kubelet.max_pods:
+            hints["maxPods"] = str(self.kubelet.max_pods)
+        if offer:
+            hints["gpu-count"] = str(offer.count)
+            hints["gpu-type"] = offer.resource
         bounds = {MIN_SIZE: str(size.min), MAX_SIZE: str(size.max)}
-        return bounds | {f"{_HINT}/{name}": value for name, value in hints.items()}
+        return bounds | {f"{HINT}/{name}": value for name, value in hints.items()}
 
 
 def resolve_pool(
-    name: str, args: PoolArgs, at: At, *, size: Size, rollout: Rollout, cards: Cards | None, gpu_taint: bool
+    name: str,
+    args: PoolArgs,
+    at: At,
+    *,
+    size: Size,
+    rollout: Rollout,
+    cards: MachineGpus | None,
+    gpu_taint: bool,
+    own_sharing_config: bool,
+    kubelet: Kubelet,
+    waivers: Waivers,
 ) -> Pool:
-    gpus = resolve_sharing(cards, args.get("sharing", {}), at.sharing) if cards else None
+    first_name = args.get("renamed_from", name)
+    names_a_config = PLUGIN_CONFIG_LABEL in args.get("labels", {}) and not args.get("sharing", {}).get("time_slices")
+    # The prefix keeps it apart from the shared configs, and is short enough for any pool's name to fit a label.
+    config = f"for-{first_name}" if own_sharing_config and not names_a_config else None
+    gpus = resolve_sharing(cards, args.get("sharing", {}), at.sharing, config) if cards else None
     if args.get("sharing") and not cards:
-        at.sharing.error("sharing", "this pool has no GPU to share; add `gpu`, or remove this")
+        at.sharing.error(Rule.SHARING, "this pool has no GPU to share; add `gpu`, or remove this")
     our_labels = {POOL_LABEL: name, **(gpus.labels if gpus else {})}
     our_taints = [Taint(GPU_RESOURCE, "present")] if gpus and args.get("gpu_taint", gpu_taint) else []
     return Pool(
         name=name,
+        first_name=first_name,
         size=size,
         rollout=rollout,
         gpus=gpus,
         labels=resolve_labels(args.get("labels", {}), our_labels, at.labels),
         taints=resolve_taints(args.get("taints", []), our_taints, at.taints),
         held=args.get("hold_upgrade", False),
+        kubelet=kubelet,
         patches=resolve_patches(args.get("patches", []), at.patches),
-        at=at,
+        waivers=waivers,
+        place=at.place,
     )
 
 
-def health_check(*, unready_seconds: int, most_unhealthy: int | str) -> Json:
-    """Replaces dead nodes, unless more than `most_unhealthy` are dead at once."""
+def check_pool_names(name: str, args: PoolArgs, at: At, *, longest: int, why: str) -> None:
+    check_name(name, at, longest=longest, why=why, letter_first=False)
+    if "renamed_from" in args:
+        check_name(args["renamed_from"], at.renamed_from, longest=longest, why=why, letter_first=False)
+
+
+def check_first_names(pools: Sequence[Pool], at: At) -> None:
+    owners = {pool.name: pool for pool in pools if pool.name == pool.first_name}
+    for pool in pools:
+        if (owner := owners.setdefault(pool.first_name, pool)) is not pool:
+            at.move_to(pool.place).renamed_from.error(
+                Rule.RENAME, f"pool {owner.name} has the objects of that name; give one of the two another name"
+            )
+
+
+def health_check(*, silent_seconds: int, most_unhealthy: int | str) -> Json:
+    """Replaces nodes that are not ready or have gone silent, unless more than `most_unhealthy` are at once."""
     conditions = [
-        {"type": "Ready", "status": status, "timeoutSeconds": unready_seconds} for status in ("False", "Unknown")
+        {"type": "Ready", "status": "False", "timeoutSeconds": _NOT_READY_SECONDS},
+        {"type": "Ready", "status": "Unknown", "timeoutSeconds": silent_seconds},
     ]
     return {
         "checks": {"nodeStartupTimeoutSeconds": 1200, "unhealthyNodeConditions": conditions},

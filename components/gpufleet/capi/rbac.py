@@ -1,6 +1,6 @@
 """RBAC rules, short enough to review."""
 
-from gpufleet.inputs.trees import Json
+from gpufleet.values.trees import Json
 
 
 def rule(group: str, resources: str, verbs: str) -> Json:

@@ -1,19 +1,21 @@
-"""What a cluster is on either cloud, apart from its infrastructure."""
+"""What a cluster is on any provider, apart from its infrastructure."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from gpufleet.capi.args import ClusterArgs
+from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.networks import ClusterNetwork
 from gpufleet.capi.patches import Patch, resolve_patches
-from gpufleet.inputs.names import Version, check_name, parse_version
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, merged
+from gpufleet.checks.names import Version, check_name, parse_version
+from gpufleet.checks.report import At, Place
+from gpufleet.checks.rules import Rule
+from gpufleet.editions import Edition, resolve_edition
 
 # The workload versions of Cluster API v1.12 to v1.14.
 OLDEST_MINOR, NEWEST_MINOR = 29, 36
+# The last release of Cluster API that runs each of the older ones.
+_LAST_CLUSTER_API = {29: "v1.12", 30: "v1.13"}
 _WEEK = 7 * 24 * 3600
 
 
@@ -21,6 +23,7 @@ _WEEK = 7 * 24 * 3600
 class ClusterSettings:
     entry: str
     """The component's name, which logical names start with."""
+    edition: Edition
     name: str
     namespace: str
     version: Version | None
@@ -30,18 +33,20 @@ class ClusterSettings:
     create_timeout_seconds: int
     delete_timeout_seconds: int
     patches: tuple[Patch, ...]
-    at: At
+    infrastructure: Infrastructure
+    place: Place
 
 
 def resolve_settings(
-    entry: str, args: ClusterArgs, at: At, *, network: ClusterNetwork, longest_name: int
+    entry: str, args: ClusterArgs, at: At, *, infrastructure: Infrastructure, network: ClusterNetwork, longest_name: int
 ) -> ClusterSettings:
     if "cluster_name" in args and not re.fullmatch(r"[\w.-]{1,100}", entry):
-        at.error("name", "Pulumi's resource names are built on this; use letters, digits, '.', '-' and '_'")
+        at.error(Rule.NAME, "Pulumi's resource names are built on this; use letters, digits, '.', '-' and '_'")
     name_at = at.cluster_name if "cluster_name" in args else at
     why = ", since the names of machines and cloud resources are built on it; set a shorter `clusterName`"
     return ClusterSettings(
         entry=entry,
+        edition=resolve_edition(args, at),
         name=check_name(args.get("cluster_name", entry), name_at, longest=longest_name, why=why),
         namespace=check_name(args.get("namespace", "default"), at.namespace, longest=63, letter_first=False),
         version=_supported_version(args["kubernetes_version"], at.kubernetes_version),
@@ -51,34 +56,26 @@ def resolve_settings(
         create_timeout_seconds=at.create_timeout_seconds.within(args.get("create_timeout_seconds", 3600), 1, _WEEK),
         delete_timeout_seconds=at.delete_timeout_seconds.within(args.get("delete_timeout_seconds", 3600), 1, _WEEK),
         patches=resolve_patches(args.get("patches", []), at.patches),
-        at=at,
+        infrastructure=infrastructure,
+        place=at.place,
     )
 
 
-def with_machine_defaults(cluster: Mapping[str, Any], own: Mapping[str, Any], at: At, own_at: At) -> tuple[Any, At]:
-    """A pool's arguments over the cluster's `machineDefaults`, and a cursor that knows which came from where."""
-    defaults = cluster.get("machine_defaults", {})
-    inherited = merged(defaults, {key: value for key, value in own.items() if key in defaults})
-    return {**own, **inherited}, own_at.inheriting(own, defaults, at.machine_defaults)
-
-
-def control_plane_args(cluster: Mapping[str, Any], at: At) -> tuple[Any, At]:
-    """Like a pool's, but it takes no GPU, its zones must not follow the pools', and etcd needs an odd count."""
-    defaults = {key: value for key, value in cluster.get("machine_defaults", {}).items() if key not in ("gpu", "zones")}
-    own: Json = {"replicas": 1, **cluster.get("control_plane", {})}
-    if own.pop("gpu", None):
-        at.control_plane.gpu.error("control-plane", "no workload runs on a control plane; move the GPU to a pool")
-    if own["replicas"] not in (1, 3, 5, 7, 9):
-        at.control_plane.replicas.error(
-            "control-plane", f"etcd needs a small, odd number of members, not {own['replicas']}; use 1, 3, 5 or 7"
-        )
-    return with_machine_defaults({"machine_defaults": defaults}, own, at, at.control_plane)
+def resolve_control_plane_replicas(replicas: int, at: At) -> int:
+    if replicas not in (1, 3, 5, 7, 9):
+        at.error(Rule.CONTROL_PLANE, f"etcd needs a small, odd number of members, not {replicas}; use 1, 3, 5 or 7")
+    return replicas
 
 
 def _supported_version(text: str, at: At) -> Version | None:
     version = parse_version(text, at)
     if version and version.minor < OLDEST_MINOR:
-        at.error("version", f"Cluster API cannot run {version}; use 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}")
+        at.error(Rule.VERSION, f"Cluster API cannot run {version}; use 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}")
+    elif version and (last := _LAST_CLUSTER_API.get(version.minor)):
+        at.warn(
+            Rule.VERSION,
+            f"Cluster API supports {version} only up to {last}; upgrade this before the management cluster",
+        )
     elif version and version.minor > NEWEST_MINOR:
-        at.warn("version", f"{version} is newer than 1.{NEWEST_MINOR}; check that Cluster API supports it")
+        at.warn(Rule.VERSION, f"{version} is newer than 1.{NEWEST_MINOR}; check that Cluster API supports it")
     return version

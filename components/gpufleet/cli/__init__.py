@@ -4,10 +4,10 @@ import sys
 
 import typer
 
+from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.cli import check, cost, diff, gpus_gcp, gpus_nutanix, render, schema, status
-from gpufleet.inputs.extras import CloudError
-from gpufleet.inputs.stack_file import StackFileError
-from gpufleet.inputs.wording import printable
+from gpufleet.config.stack_file import StackFileError
+from gpufleet.values.wording import printable
 
 app = typer.Typer(
     help="Check, render, price and watch a gpufleet stack.", no_args_is_help=True, pretty_exceptions_enable=False

@@ -2,12 +2,13 @@ from typing import Annotated
 
 import typer
 
+from gpufleet.checks.problems import Problem, Severity
+from gpufleet.checks.rules import Rule
 from gpufleet.cli.loading import FileArgument, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_json, say
-from gpufleet.inputs.problems import Problem, Severity
-from gpufleet.inputs.stack_file import Location, StackFileError
-from gpufleet.inputs.trees import Json
-from gpufleet.inputs.wording import counted
+from gpufleet.config.stack_file import Location, StackFileError
+from gpufleet.values.trees import Json
+from gpufleet.values.wording import counted
 
 
 def check(
@@ -22,11 +23,11 @@ def check(
     except StackFileError as error:
         if as_json:
             location = error.location if isinstance(error.location, Location) else Location(error.location, 1, 1)
-            print_json({"problems": [_as_json(location, Problem(Severity.ERROR, "unreadable", (), error.message))]})
+            print_json({"problems": [_as_json(location, Problem(Severity.ERROR, Rule.UNREADABLE, (), error.message))]})
         raise
     report = loaded.source.report
     if live and not report.failed:
-        loaded.fleet.check_live(force=True)
+        loaded.fleet.check_live(report, force=True)
     if as_json:
         print_json({"problems": [_as_json(*located) for located in loaded.problems]})
     else:

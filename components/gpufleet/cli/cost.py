@@ -1,8 +1,10 @@
 from gpufleet.cli.loading import FileArgument, StackOption, load
 from gpufleet.cli.output import JsonFlag, dollars, print_json, print_table, say, span
-from gpufleet.cost import HOURS_PER_MONTH, LEFT_OUT, Estimate, Line, monthly
-from gpufleet.inputs.trees import Json
-from gpufleet.inputs.wording import listing
+from gpufleet.fleet.cost import HOURS_PER_MONTH, LEFT_OUT, Estimate, monthly
+from gpufleet.machines.sizes import EXTERNAL
+from gpufleet.sections.costs import CostLine
+from gpufleet.values.trees import Json
+from gpufleet.values.wording import listing
 
 
 def cost(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag = False) -> None:
@@ -16,12 +18,14 @@ def cost(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag
     say()
     if estimate.unpriced:
         say(f"The total leaves out {listing(estimate.unpriced, 'and')}: the catalog has no price.")
+    if estimate.unsized:
+        say(f"The total leaves out {listing(estimate.unsized, 'and')}: others set the size.")
     dates = f" as of {listing(estimate.price_dates, 'and')}" if estimate.price_dates else ""
     say(f"List prices in USD{dates}, at {HOURS_PER_MONTH} hours a month. Spot prices move fast.")
     say(f"Not included: {LEFT_OUT}.")
 
 
-def _row(line: Line) -> list[object]:
+def _row(line: CostLine) -> list[object]:
     bounds = line.size.min, line.size.max
     prices = [
         dollars(line.hourly(1)),
@@ -31,18 +35,19 @@ def _row(line: Line) -> list[object]:
     if not line.size.max:
         prices[1:] = "", ""
     gpus = span(*map(line.gpus, bounds)) if line.cards else ""
-    return [line.name, line.machine, line.cards or "", span(*bounds), gpus, *(prices if line.billed else ["-"] * 3)]
+    counts = ["?", "?"] if line.size == EXTERNAL else [span(*bounds), gpus]
+    return [line.name, line.machine, line.cards or "", *counts, *(prices if line.billed else ["-"] * 3)]
 
 
 def _total_row(estimate: Estimate) -> list[object]:
     totals = estimate.totals
     hourly = span(*(dollars(amount) for amount in totals["hourly"].values()))
     per_month = span(*(dollars(amount, 0) for amount in totals["monthly"].values()))
-    label = "total, at least" if estimate.unpriced else "total"
+    label = "total, at least" if estimate.unpriced or estimate.unsized else "total"
     return [label, "", "", "", span(*totals["gpus"].values()), "", hourly, per_month]
 
 
-def _as_json(line: Line) -> Json:
+def _as_json(line: CostLine) -> Json:
     counts = {"min": line.size.min, "max": line.size.max}
     return {
         "name": line.name,

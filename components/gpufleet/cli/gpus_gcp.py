@@ -6,9 +6,9 @@ from gpufleet.cli.output import JsonFlag, dollars, print_json, print_table, say
 from gpufleet.gcp.catalog import GpuModel, catalog_date, gpu_model, gpu_models
 from gpufleet.gcp.hardware import accelerator_spelt, unknown_gpu_message
 from gpufleet.gcp.offers import Offer, offers_of
-from gpufleet.gcp.prices import Price
-from gpufleet.inputs.trees import Json
-from gpufleet.inputs.wording import listing
+from gpufleet.sections.costs import Price
+from gpufleet.values.trees import Json
+from gpufleet.values.wording import listing
 
 
 def _short_names() -> list[str]:
@@ -62,7 +62,7 @@ def _wanted(gpu: str | None, count: int | None) -> list[tuple[GpuModel, str]]:
 
 
 def _is_in(offer: Offer, wanted: str) -> bool:
-    """europe-west1 is not europe-west12."""
+    """Whether a zone is in a place. A prefix test would put europe-west12 in europe-west1."""
     return wanted in (offer.region, *offer.zones) or (offer.region.startswith(wanted) and not wanted[-1:].isdigit())
 
 

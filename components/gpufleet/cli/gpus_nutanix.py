@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
+from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.cli.loading import FileArgument, Loaded, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_json, print_table, say
-from gpufleet.inputs.trees import Json
-from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
+from gpufleet.nutanix.endpoint import OnPrism, PrismEndpoint
 from gpufleet.nutanix.prism.client import Prism
-from gpufleet.nutanix.prism.inventory import ANY_HOST, GpuModel
+from gpufleet.nutanix.prism.inventory import ANY_HOST, GpuInventory
 from gpufleet.nutanix.prism.lookup import Lookup
+from gpufleet.values.trees import Json
 
 CaBundleOption = Annotated[
     Path | None,
@@ -27,13 +28,23 @@ def nutanix(
 
     The password comes from `pulumi config`, or else from NUTANIX_PASSWORD.
     """
-    found: list[tuple[str, str, list[GpuModel]]] = []
+    found: list[tuple[str, str, list[GpuInventory]]] = []
+    refusals = []
     for endpoint in _endpoints(load(file, stack, secrets=True)):
         if ca_bundle:
             endpoint = dataclasses.replace(endpoint, ca_bundle=ca_bundle.read_text("ascii", "ignore"), insecure=False)
         with Prism(endpoint) as prism:
             lookup = Lookup(prism)
-            found += [(endpoint.url, element.name, lookup.gpu_models(element.ext_id)) for element in prism.elements]
+            for element in prism.elements:
+                try:
+                    found.append((endpoint.url, element.name, lookup.gpu_models(element.ext_id)))
+                except CloudError as error:
+                    # One that runs ESXi, or an old AOS, refuses the calls about GPUs.
+                    refusals.append(f"the GPUs of {element.name} could not be listed: {error}")
+    if refusals and not found:
+        raise CloudError("; ".join(refusals))
+    for refusal in refusals:
+        say(f"warning: {refusal}", color="yellow", err=True)
     if as_json:
         print_json({"gpus": [_as_json(url, element, model) for url, element, models in found for model in models]})
         return
@@ -50,17 +61,17 @@ def nutanix(
 
 
 def _endpoints(loaded: Loaded) -> list[PrismEndpoint]:
-    """People come here to fill in the rest of an entry, so only its `prism` has to be right."""
-    entries = [entry for entry in loaded.fleet.entries if "prism" in entry.args]
-    endpoints = [resolve_endpoint(entry.args["prism"], entry.at.prism) for entry in entries]
+    """Each Prism Central of the stack. Only `prism` is checked, since people run this to fill in the other keys."""
+    plans = (entry.plan for entry in loaded.fleet.entries)
+    endpoints = [plan.prism for plan in plans if isinstance(plan, OnPrism)]
     errors = [problem for problem in loaded.source.report.problems if problem.severity == "error"]
-    if any(problem.path[2:3] == ("prism",) or problem.path[0] == "credentials" for problem in errors) or not entries:
+    if any(problem.path[2:3] == ("prism",) or problem.path[0] == "credentials" for problem in errors) or not endpoints:
         loaded.valid()
         raise typer.BadParameter("no entry of this stack has a `prism`; add one with its url and credentials")
     return list({endpoint.url: endpoint for endpoint in endpoints}.values())
 
 
-def _rows(models: list[GpuModel]) -> list[list[object]]:
+def _rows(models: list[GpuInventory]) -> list[list[object]]:
     return [
         [
             model.name,
@@ -76,7 +87,7 @@ def _rows(models: list[GpuModel]) -> list[list[object]]:
     ]
 
 
-def _as_json(url: str, element: str, model: GpuModel) -> Json:
+def _as_json(url: str, element: str, model: GpuInventory) -> Json:
     return {
         "prism": url,
         "prismElement": element,
@@ -99,5 +110,5 @@ def _as_json(url: str, element: str, model: GpuModel) -> Json:
     }
 
 
-def _mode(model: GpuModel) -> str:
+def _mode(model: GpuInventory) -> str:
     return "vgpu" if model.virtual else "passthrough"

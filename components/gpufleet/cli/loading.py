@@ -1,6 +1,5 @@
 """From a command's FILE or --stack to a checked fleet."""
 
-import contextlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,12 +7,12 @@ from typing import Annotated
 
 import typer
 
+from gpufleet.checks.problems import Problem, Severity
 from gpufleet.cli.output import say
-from gpufleet.cli.secrets import with_secrets
-from gpufleet.fleet import Fleet, check_fleet
-from gpufleet.inputs.problems import Problem, Severity
-from gpufleet.inputs.stack_file import Location, StackFile, read_config_json, read_stack_file
-from gpufleet.inputs.yaml_reader import MAX_BYTES
+from gpufleet.config.secrets import with_secrets
+from gpufleet.config.stack_file import Location, StackFile, read_config_json, read_stack_file
+from gpufleet.config.yaml_reader import MAX_BYTES
+from gpufleet.fleet.check import Fleet, check_fleet
 
 
 def _stack_names() -> list[str]:
@@ -44,7 +43,7 @@ class Loaded:
             say(f"{location}: {problem}", color="red" if problem.severity is Severity.ERROR else "yellow", err=err)
 
     def valid(self) -> Fleet:
-        """For commands that need a stack with no errors. Problems go to stderr, clear of their output."""
+        """The checked stack, or an exit if it has errors. Problems go to stderr, apart from the command's output."""
         self.print_problems(err=True)
         if self.source.report.failed:
             raise typer.Exit(1)
@@ -61,9 +60,7 @@ def load(file: Path | None, stack: str | None, *, secrets: bool = False) -> Load
         source = read_stack_file(path)
     if secrets:
         source.config = with_secrets(source.config, path)
-    # Pulumi runs the program in the project's folder, so that is where a build's files are found.
-    with contextlib.chdir(path.parent if path else Path()):
-        return Loaded(source, check_fleet(source.config, source.report))
+    return Loaded(source, check_fleet(source.config, source.report))
 
 
 def _file_of(stack: str) -> Path:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from gpufleet.inputs.wording import printable
+from gpufleet.values.wording import printable
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON for programs.")]
 

@@ -1,9 +1,9 @@
 from gpufleet.capi.objects import KubeObject
+from gpufleet.checks.credentials import REDACTED
 from gpufleet.cli.loading import FileArgument, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_json, say
-from gpufleet.inputs.credentials import REDACTED
-from gpufleet.inputs.trees import Json
-from gpufleet.inputs.yaml_writer import to_yaml
+from gpufleet.values.trees import Json
+from gpufleet.values.yaml_writer import to_yaml
 
 
 def render(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag = False) -> None:

@@ -5,46 +5,48 @@ from typing import Annotated
 
 import typer
 
-from gpufleet.capi.management import Management
-from gpufleet.capi.snapshot import take_snapshot
-from gpufleet.capi.status import ClusterStatus, cluster_status
 from gpufleet.cli.loading import FileArgument, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_table, say
-from gpufleet.fleet import Fleet
+from gpufleet.live.inventory import Inventory
+from gpufleet.live.kubernetes_api import KubernetesApi
+from gpufleet.live.status import ClusterStatus, read_status
 
 _PAUSE_SECONDS = 2
-_INFRASTRUCTURE_KINDS = {"gcpClusters": "GCPCluster", "nutanixClusters": "NutanixCluster"}
-_COLORS = {"ready": "green", "stuck": "red"}
+_COLORS = {"ready": "green", "stuck": "red", "drifted": "red"}
 
 
 def status(
     file: FileArgument = None,
     stack: StackOption = None,
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Follow until every cluster is ready or gone.")] = False,
+    timeout: Annotated[
+        int | None,
+        typer.Option(
+            min=0, metavar="SECONDS", help="How long --watch follows, before it exits with 1. Default: for ever."
+        ),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show pools, machines and GPUs, and why any is stuck. Exits with 1 if one is."""
+    """Show pools, machines and GPUs. Exits with 1 if a cluster is stuck, or its pools differ from the file."""
+    if timeout is not None and not watch:
+        raise typer.BadParameter("--timeout needs --watch")
     fleet = load(file, stack, secrets=True).valid()
     if not fleet.clusters:
         raise typer.BadParameter("this stack has no clusters")
-    management = Management(fleet.config.under("kubernetes"))
-    shown = None
+    management = KubernetesApi(fleet.config.under("kubernetes"))
+    shown, started = None, time.monotonic()
     while True:
-        clusters = _statuses(fleet, management)
+        inventory = Inventory(management)
+        clusters = [read_status(inventory, cluster) for cluster in fleet.clusters]
         if clusters != shown:
             _show(clusters, as_json=as_json, stamp=watch)
             shown = clusters
         if not watch or all(cluster.state in ("ready", "absent") for cluster in clusters):
             raise typer.Exit(1 if any(cluster.findings for cluster in clusters) else 0)
+        if timeout is not None and time.monotonic() - started >= timeout:
+            say(f"not ready after {timeout} s", color="red", err=True)
+            raise typer.Exit(1)
         time.sleep(_PAUSE_SECONDS)
-
-
-def _statuses(fleet: Fleet, management: Management) -> list[ClusterStatus]:
-    return [
-        cluster_status(settings.entry, take_snapshot(management, settings.namespace, settings.name), kind)
-        for section, kind in _INFRASTRUCTURE_KINDS.items()
-        for settings in (cluster.settings for cluster in fleet.prepared(section))
-    ]
 
 
 def _show(clusters: list[ClusterStatus], *, as_json: bool, stamp: bool) -> None:
@@ -67,6 +69,10 @@ def _show(clusters: list[ClusterStatus], *, as_json: bool, stamp: bool) -> None:
                     for one in cluster.machines
                 ),
             )
+        for text in cluster.waiting:
+            say(f"waiting: {text}")
+        for text in cluster.unchecked:
+            say(f"not checked: {text}", color="yellow")
         for finding in cluster.findings:
             say(str(finding), color="red")
         say()

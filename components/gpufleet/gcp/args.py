@@ -3,7 +3,8 @@
 from enum import StrEnum
 from typing import NotRequired, TypedDict
 
-from gpufleet.inputs.later import TextInput
+from gpufleet.capi.args import KubeletArgs
+from gpufleet.values.outputs import TextInput
 
 
 class Provisioning(StrEnum):
@@ -33,6 +34,9 @@ class GcpBootDiskArgs(TypedDict):
     """Default: `pd-balanced`, or `hyperdisk-balanced` where the series needs it."""
     size_gib: NotRequired[int]
     """Default: 100 with a GPU, and 50 without."""
+    kms_key: NotRequired[TextInput]
+    """The Cloud KMS key that encrypts it and any `extraDisks`, as `projects/P/locations/L/keyRings/R/cryptoKeys/K`.
+    Default: a key of Google's."""
 
 
 class CapacityArgs(TypedDict):
@@ -57,8 +61,8 @@ class ShieldedVmArgs(TypedDict):
     """Default: the same as `vtpm`, which it needs."""
 
 
-class GcpMachineArgs(TypedDict):
-    """A Compute Engine machine."""
+class GcpVmArgs(TypedDict):
+    """A Compute Engine VM, in a cluster or in a template."""
 
     machine_type: NotRequired[str]
     """Default: derived from `gpu`, or else `e2-standard-4`."""
@@ -79,6 +83,17 @@ class GcpMachineArgs(TypedDict):
     shielded_vm: NotRequired[ShieldedVmArgs]
     """Default: Google's settings for the image."""
     allow: NotRequired[list[str]]
-    """Catalog rules whose refusals become warnings, such as `zone`. Default: none."""
+    """Rules whose refusals become warnings, such as `zone`. Default: none."""
     capacity: NotRequired[CapacityArgs]
     """Describes a machine type that the catalog lacks, and lets it through. Default: from the catalog."""
+
+
+class GcpMachineArgs(GcpVmArgs):
+    """A machine of a cluster."""
+
+    os: NotRequired[str]
+    """The image's system, such as `ubuntu-24.04`, which decides the driver. Default: from the image's name."""
+    kubelet: NotRequired[KubeletArgs]
+    """The kubelet's settings."""
+    service_account: NotRequired[TextInput]
+    """The email of this machine's identity. Default: the cluster's."""

@@ -30,7 +30,7 @@ class GpuModel:
 
     @property
     def retired(self) -> bool:
-        """By the catalog's date, not the clock's: a stack that passes today must pass tomorrow."""
+        """Whether it is past its end of support by the catalog's date. By the clock, a stack could fail tomorrow."""
         return self.ends is not None and self.ends <= catalog_date()
 
 
@@ -45,10 +45,14 @@ class Series:
     nic: str | None = None
     provisioning: Sequence[str] = ("standard", "spot", "preemptible")
     doubtful: Mapping[str, str] = field(default_factory=dict)
-    local_ssds: Sequence[int] | None = None
+    local_ssds: Mapping[int, Sequence[int]] = field(default_factory=dict)
     rdma: bool = False
+    workload_policy: str | None = None
     custom_memory_gib: Mapping[int, Sequence[int]] = field(default_factory=dict)
     gpu_fraction: Mapping[int, float] = field(default_factory=dict)
+
+    def local_ssd_counts(self, vcpus: int) -> Sequence[int]:
+        return self.local_ssds.get(max((fewest for fewest in self.local_ssds if fewest <= vcpus), default=0), [])
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,11 @@ def gpu_spellings() -> dict[str, str]:
         for suffix in ["", WORKSTATION_SUFFIX] if model.workstation else [""]:
             spellings |= {spelling + suffix: model.name + suffix for spelling in (*model.short, model.name)}
     return spellings
+
+
+def standard_zones_beside_ai_zones(region: str) -> list[str]:
+    """Empty for a region that has no AI zone."""
+    return [f"{region}-{letter}" for letter in _read_toml("ai_regions.toml").get(region, [])]
 
 
 def gpu_model(name: str) -> GpuModel | None:

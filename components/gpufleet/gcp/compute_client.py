@@ -1,18 +1,19 @@
-"""The few read-only Compute Engine calls that live checks make, through Google's own client."""
+"""The few Compute Engine calls that we make ourselves, through Google's own client."""
 
 import json
 import os
 import re
-import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from gpufleet.gcp.identities import SCOPES
-from gpufleet.inputs.extras import CloudError, import_extra
+from gpufleet.checks.cloud_errors import CloudError, import_extra
+from gpufleet.gcp.service_accounts import SCOPES
+from gpufleet.pulumi_internals import share_status_message
 
 _TIMEOUT_SECONDS = 20
+_OPERATION_SECONDS = 120
 
 
 class UnreachableError(CloudError):
@@ -23,9 +24,7 @@ class Compute:
     """Finds credentials and the endpoint as Pulumi's Google provider does. Lookups return None for a 404."""
 
     def __init__(self, key: str | None) -> None:
-        # Pulumi's provider host has its own copy of this protobuf message, and a process may define it only once.
-        if status := sys.modules.get("pulumi.runtime.proto.status_pb2"):
-            sys.modules.setdefault("google.rpc.status_pb2", status)
+        share_status_message()
         self._api = import_extra("google.cloud.compute_v1", "gcp")
         self._errors = import_extra("google.api_core.exceptions", "gcp")
         self._auth = import_extra("google.auth", "gcp")
@@ -33,11 +32,21 @@ class Compute:
         endpoint = re.sub(r"/compute/v1/?$", "", os.environ.get("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", ""))
         self._options = {"api_endpoint": endpoint} if endpoint else None
         self._client = cache(self._new_client)
-        self.get = cache(self._get)
+        self.get, self.instances, self.zones = cache(self._get), cache(self._instances), cache(self._zones)
 
-    def instances(self, project: str, zone: str) -> list[Any]:
-        client = self._client("Instances")
-        return self._call(lambda: list(client.list(project=project, zone=zone, timeout=_TIMEOUT_SECONDS))) or []
+    def listing(self, collection: str, **names: str) -> list[Any]:
+        return self._call(lambda: list(self._client(collection).list(**names, timeout=_TIMEOUT_SECONDS))) or []
+
+    def change(self, collection: str, method: str, **names: str) -> None:
+        """Returns once the operation has ended."""
+        call = getattr(self._client(collection), method)
+        self._call(lambda: call(**names, timeout=_TIMEOUT_SECONDS).result(timeout=_OPERATION_SECONDS))
+
+    def _instances(self, project: str, zone: str) -> list[Any]:
+        return self.listing("Instances", project=project, zone=zone)
+
+    def _zones(self, project: str, region: str) -> list[str]:
+        return [zone.name for zone in self.listing("Zones", project=project) if zone.region.endswith(f"/{region}")]
 
     def _get(self, collection: str, method: str = "get", **names: str) -> Any:
         call = getattr(self._client(collection), method)
@@ -51,7 +60,7 @@ class Compute:
             return request()
         except self._errors.NotFound:
             return None
-        except self._errors.Unauthorized:
+        except (self._errors.Unauthorized, self._auth.exceptions.RefreshError):
             raise UnreachableError("Google refused the credentials; log in again") from None
         except self._errors.GoogleAPICallError as error:
             raise CloudError(f"Google answered {error.code}: {error.message.rpartition(': ')[2]}") from None

@@ -1,13 +1,27 @@
-"""A set of identical VMs, as costs and live checks see it."""
+"""A set of identical VMs, as live checks see it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.scaling import Size
-from gpufleet.gcp.machine import Machine
-from gpufleet.inputs.credentials import CredentialsArgs
-from gpufleet.inputs.later import Text
-from gpufleet.inputs.problems import At
+from gpufleet.capi.settings import ClusterSettings
+from gpufleet.checks.credentials import CredentialsArgs
+from gpufleet.checks.report import At
+from gpufleet.gcp.machine import Disk, Machine
+from gpufleet.machines.sizes import Size
+from gpufleet.machines.vm_names import VmNames
+from gpufleet.values.outputs import Text
+
+
+@dataclass(frozen=True)
+class ClusterNeeds:
+    """What a cluster as a whole needs of its project."""
+
+    settings: ClusterSettings
+    network: Text
+    subnet: Text | None
+    makes_network: bool
+    control_plane_zones: Sequence[str]
+    """Empty for every zone of the region."""
 
 
 @dataclass(frozen=True)
@@ -19,9 +33,10 @@ class Demand:
     project: str | None
     region: str | None
     zones: Sequence[str]
-    vm_names: str
-    """A regular expression for the names of these VMs."""
-    live_checks: bool
+    vm_names: VmNames
     at: At
     reservation: str | None = None
+    extra_disks: Sequence[Disk] = ()
     credentials: CredentialsArgs | None = None
+    cluster: ClusterNeeds | None = None
+    """Set on a cluster's control plane."""

@@ -3,7 +3,10 @@
 import re
 from dataclasses import dataclass
 
-from gpufleet.gcp.args import GcpGpuArgs, GcpMachineArgs
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.checks.waivers import Waivers
+from gpufleet.gcp.args import GcpGpuArgs, GcpVmArgs
 from gpufleet.gcp.catalog import (
     WORKSTATION_SUFFIX,
     GpuModel,
@@ -14,11 +17,9 @@ from gpufleet.gcp.catalog import (
     gpu_spellings,
     series_of,
 )
-from gpufleet.gcp.shapes import shape_of
-from gpufleet.gcp.waivers import Waivers
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import closest, listing, quoted
-from gpufleet.nvidia.sharing import Cards
+from gpufleet.gcp.machine_types import shape_of
+from gpufleet.nvidia.sharing import MachineGpus
+from gpufleet.values.wording import closest, listing, quoted
 
 _DEFAULT_MACHINE_TYPE = "e2-standard-4"
 _MOST_GPUS = 128
@@ -54,18 +55,18 @@ class Hardware:
         return bool(self.accelerator and self.accelerator.endswith(WORKSTATION_SUFFIX))
 
     @property
-    def cards(self) -> Cards | None:
+    def cards(self) -> MachineGpus | None:
         if not self.gpu_count:
             return None
-        return Cards(self.accelerator or self.machine_type, self.gpu_count, virtual=self.gpu_fraction < 1)
+        return MachineGpus(self.accelerator or self.machine_type, self.gpu_count, virtual=self.gpu_fraction < 1)
 
 
-def resolve_hardware(args: GcpMachineArgs, waivers: Waivers, at: At) -> Hardware:
+def resolve_hardware(args: GcpVmArgs, waivers: Waivers, at: At) -> Hardware:
     gpu = args.get("gpu", {})
     if gpu.get("count") == 0:
-        at.gpu.count.reject("gpu-count", "a count of 0 asks for nothing; use 1 or more, or remove `gpu`")
+        at.gpu.count.reject(Rule.GPU_COUNT, "a count of 0 asks for nothing; use 1 or more, or write `gpu: null`")
     wanted = _accelerator_named(gpu["type"], waivers, at.gpu.type) if "type" in gpu else None
-    count = at.gpu.count.within(gpu["count"], 1, _MOST_GPUS, "gpu-count") if "count" in gpu else None
+    count = at.gpu.count.within(gpu["count"], 1, _MOST_GPUS, Rule.GPU_COUNT) if "count" in gpu else None
     name = args.get("machine_type", "").strip().lower() or _derived_machine_type(gpu, wanted, count, at)
     shape = shape_of(name, waivers, at.machine_type)
     if shape is None:
@@ -76,7 +77,7 @@ def resolve_hardware(args: GcpMachineArgs, waivers: Waivers, at: At) -> Hardware
     if wanted and "machine_type" in args:
         _check_attached(shape, wanted, count or 1, waivers, at)
     elif "type" not in gpu and "gpu" in args and "machine_type" in args:
-        at.gpu.type.error("required", f"{name} has no GPU of its own; name the type to attach, or remove `gpu`")
+        at.gpu.type.error(Rule.REQUIRED, f"{name} has no GPU of its own; name the type to attach, or remove `gpu`")
     return Hardware(name, shape, wanted, (count or 1) if gpu else 0)
 
 
@@ -94,25 +95,25 @@ def _accelerator_named(text: str, waivers: Waivers, at: At) -> str | None:
     name = accelerator_spelt(text)
     if name is None:
         if not re.fullmatch(r"[a-z][-a-z0-9]{0,62}", text.lower()):
-            at.error("unknown-gpu", unknown_gpu_message(text))
+            at.error(Rule.UNKNOWN_GPU, unknown_gpu_message(text))
             return None
-        waivers.refuse(at, "unknown-gpu", unknown_gpu_message(text))
-        return text.lower() if "unknown-gpu" in waivers.rules else None
+        waivers.refuse(at, Rule.UNKNOWN_GPU, unknown_gpu_message(text))
+        return text.lower() if Rule.UNKNOWN_GPU in waivers.rules else None
     model = gpu_model(name)
     if model and model.retired:
-        waivers.refuse(at, "gpu-retired", f"{name} was shut down on {model.ends}; use {listing(model.successors)}")
+        waivers.refuse(at, Rule.GPU_RETIRED, f"{name} was shut down on {model.ends}; use {listing(model.successors)}")
     elif model and model.ends:
-        at.warn("gpu-deprecated", f"{name} ends on {model.ends}; plan a move to {listing(model.successors)}")
+        at.warn(Rule.GPU_DEPRECATED, f"{name} ends on {model.ends}; plan a move to {listing(model.successors)}")
     return name
 
 
-def _uncatalogued(name: str, args: GcpMachineArgs, wanted: str | None, count: int, at: At) -> Hardware:
+def _uncatalogued(name: str, args: GcpVmArgs, wanted: str | None, count: int, at: At) -> Hardware:
     if "capacity" not in args:
         return Hardware(name, None, wanted, count)
     capacity = args["capacity"]
     shape = MachineType(name, capacity["vcpus"], round(capacity["memory_gib"] * 1024))
     if not (shape.vcpus and shape.memory_mib):
-        at.capacity.error("range", "`vcpus` and `memoryGib` must be above 0")
+        at.capacity.error(Rule.RANGE, "`vcpus` and `memoryGib` must be above 0")
     return Hardware(name, shape, wanted, capacity.get("gpus") or count)
 
 
@@ -120,12 +121,12 @@ def _derived_machine_type(gpu: GcpGpuArgs, wanted: str | None, count: int | None
     model = gpu_model(wanted) if wanted else None
     if model is None:
         if wanted or (gpu and "type" not in gpu):
-            at.machine_type.error("required", "this cannot be derived without a known `gpu.type`; set it")
+            at.machine_type.error(Rule.REQUIRED, "this cannot be derived without a known `gpu.type`; set it")
         return _DEFAULT_MACHINE_TYPE
     smallest = min(model.machines)
     if (count or smallest) not in model.machines:
         verb = "cannot be attached" if model.attach else "is not sold in one machine"
-        at.gpu.count.reject("gpu-count", f"{count} x {wanted} {verb}; use {listing(model.machines)}")
+        at.gpu.count.reject(Rule.GPU_COUNT, f"{count} x {wanted} {verb}; use {listing(model.machines)}")
     return model.machines.get(count or smallest, model.machines[smallest])
 
 
@@ -133,13 +134,13 @@ def _check_bundled(shape: MachineType, wanted: str | None, count: int | None, wa
     if wanted and wanted.removesuffix(WORKSTATION_SUFFIX) != shape.gpu:
         waivers.refuse(
             at.gpu.type,
-            "gpu-machine-mismatch",
+            Rule.GPU_MACHINE_MISMATCH,
             f"{shape.name} comes with {shape.gpu}, not {wanted}; {_machine_for(wanted, count)}",
         )
     elif count and count != shape.gpu_count:
         waivers.refuse(
             at.gpu.count,
-            "gpu-count",
+            Rule.GPU_COUNT,
             f"{shape.name} has {shape.gpu_count} x {shape.gpu}, not {count}; use {shape.gpu_count}, "
             f"or {_machine_for(wanted or shape.gpu or '', count)}",
         )
@@ -149,11 +150,13 @@ def _check_attached(shape: MachineType, wanted: str, count: int, waivers: Waiver
     model = gpu_model(wanted)
     fix = _machine_for(wanted, count)
     if not series_of(shape.name).takes_gpus:
-        waivers.refuse(at.machine_type, "machine-takes-no-gpu", f"{shape.name} takes no GPU; {fix}")
+        waivers.refuse(at.machine_type, Rule.MACHINE_TAKES_NO_GPU, f"{shape.name} takes no GPU; {fix}")
     elif model and not model.attach:
-        waivers.refuse(at.gpu.type, "gpu-machine-mismatch", f"{wanted} cannot be attached to {shape.name}; {fix}")
+        waivers.refuse(at.gpu.type, Rule.GPU_MACHINE_MISMATCH, f"{wanted} cannot be attached to {shape.name}; {fix}")
     elif model and count not in model.attach:
-        waivers.refuse(at.gpu.count, "gpu-count", f"{count} x {wanted} cannot be attached; use {listing(model.attach)}")
+        waivers.refuse(
+            at.gpu.count, Rule.GPU_COUNT, f"{count} x {wanted} cannot be attached; use {listing(model.attach)}"
+        )
     elif model:
         most_vcpus, most_gib = model.attach[count]
         enough = [
@@ -165,10 +168,10 @@ def _check_attached(shape: MachineType, wanted: str, count: int, waivers: Waiver
         limit = f"{count} x {wanted} allows at most"
         if shape.vcpus > most_vcpus:
             message = f"{limit} {most_vcpus} vCPUs, and {shape.name} has {shape.vcpus}; {fix}"
-            waivers.refuse(at.machine_type, "max-vcpus", message)
+            waivers.refuse(at.machine_type, Rule.MAX_VCPUS, message)
         elif shape.memory_mib > most_gib * 1024:
             message = f"{limit} {most_gib} GiB, and {shape.name} has {shape.memory_mib / 1024:g}; {fix}"
-            waivers.refuse(at.machine_type, "max-memory", message)
+            waivers.refuse(at.machine_type, Rule.MAX_MEMORY, message)
 
 
 def _machine_for(accelerator: str, count: int | None) -> str:

@@ -2,9 +2,10 @@
 
 import re
 
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
 from gpufleet.gcp.hardware import Hardware
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import quoted
+from gpufleet.values.wording import quoted
 
 _NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 # A legacy project id starts with its domain and a colon.
@@ -22,18 +23,20 @@ def image_path(text: str, project: str | None, hardware: Hardware, at: At) -> st
     elif match := _SHORTHAND.fullmatch(text):
         dated = re.search(r"[0-9]{8}", match["name"])
         path = f"projects/{match['project']}/global/images/{'' if dated else 'family/'}{match['name']}"
-        at.warn("image", f"{text} could be an image or a family, and is read as {path}; write it in full")
+        at.warn(Rule.IMAGE, f"{text} could be an image or a family, and is read as {path}; write it in full")
     else:
-        at.reject("image", f"{quoted(text)} is not an image; write projects/PROJECT/global/images/NAME")
+        at.reject(Rule.IMAGE, f"{quoted(text)} is not an image; write projects/PROJECT/global/images/NAME")
         return text
     stated = {"arm64": "arm64", "aarch64": "arm64", "amd64": "amd64", "x86": "amd64"}
     archs = {stated[word] for word in path.rpartition("/")[2].split("-") if word in stated}
     if archs and hardware.shape and hardware.series.arch not in archs:
-        at.error("image", f"{hardware.machine_type} cannot boot this image; use one built for {hardware.series.arch}")
+        at.error(
+            Rule.IMAGE, f"{hardware.machine_type} cannot boot this image; use one built for {hardware.series.arch}"
+        )
     return path
 
 
 def resolve_project(text: str, at: At) -> str:
     if not re.fullmatch(PROJECT, text):
-        at.reject("project", f"{quoted(text)} is not a project id; use the lower-case id, not the name or number")
+        at.reject(Rule.PROJECT, f"{quoted(text)} is not a project id; use the lower-case id, not the name or number")
     return text

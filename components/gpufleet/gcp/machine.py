@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpufleet.gcp.args import GcpMachineArgs, Provisioning, ShieldedVmArgs
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Lifted, Rule
+from gpufleet.checks.waivers import Waivers, allowed_rules
+from gpufleet.editions import Edition
+from gpufleet.gcp.args import GcpVmArgs, Provisioning, ShieldedVmArgs
 from gpufleet.gcp.hardware import Hardware, resolve_hardware
+from gpufleet.gcp.kms_keys import kms_key_path
 from gpufleet.gcp.places import check_sold_in
-from gpufleet.gcp.waivers import Waivers, resolve_waivers
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import listing, quoted, suggestion
+from gpufleet.values.outputs import Text
+from gpufleet.values.wording import listing, quoted, suggestion
 
 DISK_TYPES = (
     "pd-standard",
@@ -22,7 +26,15 @@ DISK_TYPES = (
     "hyperdisk-throughput",
 )
 LARGEST_DISK_GIB = 65_536
+_MOST_LOCAL_SSDS_WITH_T4 = 16
+LOCAL_SSD_GIB = 375
 _SMALLEST_DRIVER_DISK_GIB = 40
+
+
+@dataclass(frozen=True)
+class Disk:
+    type: str
+    size_gib: int
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,7 @@ class Machine:
     provisioning: Provisioning
     disk_type: str
     disk_gib: int
+    kms_key: Text | None
     local_ssds: int
     shielded: ShieldedVm | None
     """None when every option is Google's default."""
@@ -65,11 +78,16 @@ class Machine:
             allowed = not model or (zone in (model.local_ssd_only_in or [zone]) and zone not in model.local_ssd_not_in)
             if self.local_ssds and not allowed:
                 message = f"{self.hardware.accelerator} takes no local SSD in {zone}; use another zone"
-                self.waivers.refuse(at, "local-ssd", message)
+                self.waivers.refuse(at, Rule.LOCAL_SSD, message)
 
 
-def resolve_machine(args: GcpMachineArgs, at: At, *, reserved: bool = False) -> Machine:
-    waivers = resolve_waivers(args, at)
+def resolve_machine(
+    args: GcpVmArgs, edition: Edition, at: At, *, reserved: bool = False, is_node: bool = False
+) -> Machine:
+    scopes = [Lifted.GCP_MACHINE, *([Lifted.NODE, Lifted.GCP_NODE] if is_node else [Lifted.GCP_VMS, Lifted.VMS])]
+    allowed = allowed_rules(args.get("allow", []), scopes, at.allow)
+    described = [Rule.UNKNOWN_MACHINE_TYPE] if "capacity" in args else []
+    waivers = Waivers([*allowed, *described], edition.refuses_likely_failures)
     hardware = resolve_hardware(args, waivers, at)
     provisioning = args.get("provisioning", Provisioning.STANDARD)
     # A standard VM that consumes a reservation is not bought on demand.
@@ -77,17 +95,19 @@ def resolve_machine(args: GcpMachineArgs, at: At, *, reserved: bool = False) -> 
         _check_provisioning(hardware, provisioning, waivers, at.provisioning)
     disk = args.get("boot_disk", {})
     disk_gib = disk.get("size_gib", 100 if hardware.gpu_count else 50)
-    at.boot_disk.size_gib.within(disk_gib, 10, LARGEST_DISK_GIB, "disk-size")
+    at.boot_disk.size_gib.within(disk_gib, 10, LARGEST_DISK_GIB, Rule.DISK_SIZE)
     if hardware.gpu_count and disk_gib < _SMALLEST_DRIVER_DISK_GIB:
         at.boot_disk.size_gib.warn(
-            "disk-size", f"the driver and CUDA may not fit in {disk_gib} GiB; use {_SMALLEST_DRIVER_DISK_GIB} or more"
+            Rule.DISK_SIZE,
+            f"the driver and CUDA may not fit in {disk_gib} GiB; use {_SMALLEST_DRIVER_DISK_GIB} or more",
         )
     return Machine(
         hardware=hardware,
         provisioning=provisioning,
         disk_type=_boot_disk_type(hardware, disk.get("type"), waivers, at.boot_disk.type),
         disk_gib=disk_gib,
-        local_ssds=_local_ssds(hardware, args.get("local_ssds", 0), waivers, at.local_ssds),
+        kms_key=at.boot_disk.kms_key.checked(disk["kms_key"], kms_key_path) if "kms_key" in disk else None,
+        local_ssds=check_local_ssds(hardware, args.get("local_ssds", 0), waivers, at.local_ssds),
         shielded=_shielded(args.get("shielded_vm", {}), at.shielded_vm),
         waivers=waivers,
     )
@@ -96,7 +116,7 @@ def resolve_machine(args: GcpMachineArgs, at: At, *, reserved: bool = False) -> 
 def known_disk_type(text: str, waivers: Waivers, at: At) -> str:
     name = text.strip().lower()
     if name not in DISK_TYPES:
-        waivers.refuse(at, "disk-type", f"{quoted(text)} is not a disk type; {suggestion(name, DISK_TYPES)}")
+        waivers.refuse(at, Rule.DISK_TYPE, f"{quoted(text)} is not a disk type; {suggestion(name, DISK_TYPES)}")
     return name
 
 
@@ -105,9 +125,11 @@ def _boot_disk_type(hardware: Hardware, text: str | None, waivers: Waivers, at: 
     name = known_disk_type(text, waivers, at) if text else accepted[0]
     if name in DISK_TYPES and name not in accepted:
         if hardware.series.exact:
-            waivers.refuse(at, "disk-type", f"{hardware.machine_type} cannot boot from {name}; use {listing(accepted)}")
+            waivers.refuse(
+                at, Rule.DISK_TYPE, f"{hardware.machine_type} cannot boot from {name}; use {listing(accepted)}"
+            )
         else:
-            at.warn("disk-type", f"{hardware.machine_type} may not boot from {name}; it takes {listing(accepted)}")
+            at.warn(Rule.DISK_TYPE, f"{hardware.machine_type} may not boot from {name}; it takes {listing(accepted)}")
     return name
 
 
@@ -118,28 +140,37 @@ def _check_provisioning(hardware: Hardware, model: Provisioning, waivers: Waiver
     sold = [name for name in series.provisioning if name != model]
     request = f"{hardware.machine_type} as {model}"
     if model in series.doubtful:
-        at.warn("provisioning", f"{request} may never start: {series.doubtful[model]}; prefer {listing(sold)}")
+        at.warn(Rule.PROVISIONING, f"{request} may never start: {series.doubtful[model]}; prefer {listing(sold)}")
     elif series.exact and (hardware.gpu_count or model is not Provisioning.FLEX_START):
-        waivers.refuse(at, "provisioning", f"Google does not sell {request}; use {listing(sold)}")
+        waivers.refuse(at, Rule.PROVISIONING, f"Google does not sell {request}; use {listing(sold)}")
     else:
-        at.warn("provisioning", f"the catalog does not say whether Google sells {request}; it sells {listing(sold)}")
+        at.warn(Rule.PROVISIONING, f"the catalog does not say whether Google sells {request}; it sells {listing(sold)}")
 
 
-def _local_ssds(hardware: Hardware, count: int, waivers: Waivers, at: At) -> int:
-    counts = hardware.series.local_ssds
-    if count and hardware.shape and hardware.shape.local_ssd_gib:
-        bundled = hardware.shape.local_ssd_gib
-        waivers.refuse(at, "local-ssd", f"{hardware.machine_type} comes with {bundled} GiB of local SSD; remove this")
-    elif count and counts is None:
-        at.warn("local-ssd", f"the catalog does not say how many {hardware.machine_type} takes; see Google's table")
-    elif count and count not in (counts or []):
-        waivers.refuse(at, "local-ssd", f"{hardware.machine_type} cannot take {count}; use {listing(counts or [])}")
-    return at.within(count, 0, 32, "local-ssd")
+def check_local_ssds(hardware: Hardware, count: int, waivers: Waivers, at: At) -> int:
+    if not count:
+        return 0
+    name, shape = hardware.machine_type, hardware.shape
+    counts = hardware.series.local_ssd_counts(shape.vcpus) if shape else []
+    if hardware.accelerator and hardware.accelerator.startswith("nvidia-tesla-t4"):
+        counts = [each for each in counts if each <= _MOST_LOCAL_SSDS_WITH_T4]
+    if not shape:
+        at.warn(Rule.LOCAL_SSD, f"the catalog does not say how many {name} takes; check that it takes {count}")
+    elif shape.local_ssd_gib:
+        waivers.refuse(at, Rule.LOCAL_SSD, f"{name} comes with {shape.local_ssd_gib} GiB of local SSD; remove this")
+    elif not counts:
+        message = f"no local SSD can be added to {name}; use none, or a type that comes with some"
+        waivers.refuse(at, Rule.LOCAL_SSD, message)
+    elif count not in counts:
+        waivers.refuse(at, Rule.LOCAL_SSD, f"{name} cannot take {count}; use {listing(counts)}")
+    return at.within(count, 0, 32, Rule.LOCAL_SSD)
 
 
 def _shielded(args: ShieldedVmArgs, at: At) -> ShieldedVm | None:
     vtpm = args.get("vtpm", True)
     shielded = ShieldedVm(args.get("secure_boot", False), vtpm, args.get("integrity_monitoring", vtpm))
     if shielded.integrity_monitoring and not vtpm:
-        at.integrity_monitoring.error("shielded-vm", "integrity monitoring needs the vTPM; turn `vtpm` on, or this off")
+        at.integrity_monitoring.error(
+            Rule.SHIELDED_VM, "integrity monitoring needs the vTPM; turn `vtpm` on, or this off"
+        )
     return None if shielded == ShieldedVm(False, True, True) else shielded

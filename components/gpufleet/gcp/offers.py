@@ -8,7 +8,8 @@ from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.catalog import GpuModel, machine_types
 from gpufleet.gcp.hardware import Hardware
 from gpufleet.gcp.places import documented_zones, region_of
-from gpufleet.gcp.prices import Price, vm_price
+from gpufleet.gcp.prices import vm_price
+from gpufleet.sections.costs import Price
 
 
 @dataclass(frozen=True)

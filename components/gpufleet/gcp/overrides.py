@@ -1,38 +1,55 @@
 """The escape hatch for templates and groups: any input of the provider's resource."""
 
-from typing import Any, cast
+from gpufleet.checks.losses import FREE, Modelled
+from gpufleet.checks.report import At
+from gpufleet.checks.waivers import Waivers
+from gpufleet.gcp.resources import ComputeResource, compute_sdk
+from gpufleet.sections.overrides import check_keys, check_survival, in_sdk_spelling
+from gpufleet.values.trees import Json, merged
 
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, merged
-from gpufleet.inputs.wording import snake_case
-
-# The keys inside these are the user's own, not the provider's.
-_MAPS = ("labels", "metadata", "partner_metadata", "resource_manager_tags")
-# The rules, costs and diffs all rest on these.
 _MODELLED = {
-    "machine_type": "machineType",
-    "guest_accelerators": "gpu",
-    "target_size": "replicas",
-    "zone": "zones",
-    "region": "region",
-    "project": "project",
+    "machine_type": Modelled("machineType", no_additions=True, in_every_edition=True),
+    "guest_accelerators": Modelled("gpu", no_additions=True, in_every_edition=True),
+    "target_size": Modelled("replicas", no_additions=True, in_every_edition=True),
+    "zone": Modelled("zones", no_additions=True, in_every_edition=True),
+    "region": Modelled("region", no_additions=True, in_every_edition=True),
+    "project": Modelled("project", no_additions=True, in_every_edition=True),
+    "distribution_policy_zones": Modelled("zones", no_additions=True),
+    "scheduling.provisioning_model": Modelled("provisioning"),
+    "scheduling.preemptible": Modelled("provisioning"),
+    "scheduling.instance_termination_action": Modelled("terminationAction"),
+    "scheduling.max_run_duration": Modelled("maxRunSeconds"),
+    "metadata.startup-script": Modelled("startupScript"),
+    "service_account.email": Modelled("serviceAccount"),
+    "shielded_instance_config": Modelled("shieldedVm"),
+    "tags": Modelled("tags"),
+    "disk_encryption_key": Modelled("bootDisk.kmsKey"),
+    "resource_policies.workload_policy": Modelled("workloadPolicy"),
+    "auto_healing_policies": Modelled("healthCheck"),
+    "update_policy.type": Modelled("rollout.automatic"),
+    "update_policy.max_surge_fixed": Modelled("rollout.maxSurge"),
+    "update_policy.max_unavailable_fixed": Modelled("rollout.maxUnavailable"),
+    **dict.fromkeys(["automatic_restart", "scopes", "minimal_action", "replacement_method"], FREE),
+    "distribution_policy_target_shape": FREE,
 }
 
 
-def resolve_overrides(overrides: Json, at: At) -> Json:
-    for key in overrides:
-        if ours := _MODELLED.get(snake_case(key)):
-            at[key].error("overrides", f"this would go unchecked and unpriced; set `{ours}` instead")
-    return cast(Json, _snake_keys(overrides))
+def resolve_overrides(overrides: Json, kind: str, at: At) -> Json:
+    """`kind` is the provider's resource that they are merged into. Their keys are returned in its SDK's spelling."""
+    if overrides:
+        check_keys({key: value for key, value in overrides.items() if not _is_location(key)}, kind, compute_sdk, at)
+    return in_sdk_spelling(overrides)
 
 
-def overridden(inputs: Json, overrides: Json) -> Json:
-    return cast(Json, merged(inputs, overrides))
+def overridden(kind: str, ours: Json, overrides: Json) -> ComputeResource:
+    return ComputeResource(kind, merged(ours, overrides), ours)
 
 
-def _snake_keys(tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {
-            snake_case(key): value if snake_case(key) in _MAPS else _snake_keys(value) for key, value in tree.items()
-        }
-    return [_snake_keys(item) for item in tree] if isinstance(tree, list) else tree
+def check_overridden(resource: ComputeResource, waivers: Waivers, at: At) -> None:
+    """Judges the resource's final inputs. `at` is the entry's `overrides`."""
+    check_survival(resource.before_overrides or resource.inputs, resource.inputs, _MODELLED, waivers, at)
+
+
+def _is_location(key: str) -> bool:
+    """Whether a key is one that only the zonal or the regional resource has, and that has its own refusal."""
+    return key in ("zone", "region")

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.checks.waivers import Waivers
 from gpufleet.gcp.catalog import read_json
 from gpufleet.gcp.hardware import Hardware
-from gpufleet.gcp.waivers import Waivers
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import closest, listing, quoted
+from gpufleet.values.wording import closest, listing, quoted
 
 _REGION = r"[a-z]{2,20}-[a-z]{2,20}[0-9]{1,2}"
 # AI zones end like europe-west4-ai1a.
@@ -21,10 +22,10 @@ def region_of(zone: str) -> str:
 def resolve_region(text: str, at: At) -> str:
     region = text.strip().lower()
     if _ZONE.fullmatch(region):
-        at.reject("region", f"{region} is a zone; write {region_of(region)}")
+        at.reject(Rule.REGION, f"{region} is a zone; write {region_of(region)}")
         return region_of(region)
     if not re.fullmatch(_REGION, region):
-        at.reject("region", f"{quoted(text)} is not a region; write it like us-central1")
+        at.reject(Rule.REGION, f"{quoted(text)} is not a region; write it like us-central1")
         return ""
     _warn_if_unknown(region, at)
     return region
@@ -36,11 +37,11 @@ def resolve_zones(texts: Sequence[str], region: str | None, at: At) -> dict[str,
     for index, text in enumerate(texts):
         zone = text.strip().lower()
         if not _ZONE.fullmatch(zone):
-            at[index].error("zone", f"{quoted(text)} is not a zone; write it like {region or 'us-central1'}-a")
+            at[index].error(Rule.ZONE, f"{quoted(text)} is not a zone; write it like {region or 'us-central1'}-a")
         elif region and region_of(zone) != region:
-            at[index].error("zone", f"{zone} is not in {region}; use a zone of that region")
+            at[index].error(Rule.ZONE, f"{zone} is not in {region}; use a zone of that region")
         elif zone in zones:
-            at[index].error("zone", f"{zone} is listed twice; keep one")
+            at[index].error(Rule.ZONE, f"{zone} is listed twice; keep one")
         else:
             zones[zone] = at[index]
     return dict(sorted(zones.items()))
@@ -65,7 +66,7 @@ def check_sold_in(hardware: Hardware, place: str, waivers: Waivers, at: At) -> N
     if nearby or region in _listed_regions(hardware):
         sure = f"; {listing(nearby, 'and')} {'is' if len(nearby) == 1 else 'are'} listed" if nearby else ""
         at.warn(
-            "zone",
+            Rule.ZONE,
             f"Google does not list {subject} in {place}{sure}. Its list is not complete, "
             "so turn on `liveChecks` to be sure",
         )
@@ -74,7 +75,7 @@ def check_sold_in(hardware: Hardware, place: str, waivers: Waivers, at: At) -> N
         choices = [zone for zone in documented if zone.startswith(continent)] or documented
         waivers.refuse(
             at,
-            "zone",
+            Rule.ZONE,
             f"{subject} is not sold in {region}; use {listing(choices[:8])}",
             ", or set `allow: [zone]` if your project has it there",
         )
@@ -92,4 +93,4 @@ def _warn_if_unknown(region: str, at: At) -> None:
     if region and region not in known:
         match = closest(region, known)
         fix = f"did you mean {match}?" if match else "check its spelling"
-        at.warn("region", f"{region} is not a region that the catalog knows; {fix}")
+        at.warn(Rule.REGION, f"{region} is not a region that the catalog knows; {fix}")

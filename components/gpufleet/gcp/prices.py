@@ -1,21 +1,15 @@
 """List prices of VMs."""
 
-from dataclasses import dataclass
-
 from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.catalog import read_json
 from gpufleet.gcp.hardware import Hardware
-
-
-@dataclass(frozen=True)
-class Price:
-    hourly: float
-    as_of: str
-    """The date of the oldest price that went into it."""
+from gpufleet.gcp.machine import Machine
+from gpufleet.machines.sizes import Size
+from gpufleet.sections.costs import CostLine, Price
 
 
 def vm_price(hardware: Hardware, region: str | None, provisioning: Provisioning) -> Price | None:
-    """None unless every part's price is known."""
+    """The hourly price of a VM, or None unless the price of every part is known."""
     column = {Provisioning.STANDARD: 0, Provisioning.SPOT: 1, Provisioning.PREEMPTIBLE: 1}.get(provisioning)
     if column is None or hardware.workstation:
         return None
@@ -30,3 +24,10 @@ def vm_price(hardware: Hardware, region: str | None, provisioning: Provisioning)
             return None
         total += each * count
     return Price(round(total, 5), min(prices["as_of"][name] for name in parts))
+
+
+def cost_line(name: str, machine: Machine, region: str | None, size: Size) -> CostLine:
+    hardware = machine.hardware
+    share = f", {hardware.gpu_fraction:g} of a GPU" if hardware.gpu_fraction < 1 else ""
+    description = f"{hardware.machine_type} {machine.provisioning}{share}"
+    return CostLine(name, description, hardware.cards, size, vm_price(hardware, region, machine.provisioning))

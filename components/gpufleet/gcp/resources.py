@@ -1,25 +1,36 @@
-"""Creates pulumi-gcp's Compute resources. The SDK takes over a second to import, so it loads on first use."""
+"""pulumi-gcp's Compute resources. The SDK takes over a second to import, so it loads on first use."""
 
 import importlib
-import inspect
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
 
-import pulumi
+from gpufleet.values.trees import Json
 
-from gpufleet.inputs.errors import settle
-from gpufleet.inputs.problems import At, Report
-from gpufleet.inputs.trees import Json
-from gpufleet.inputs.wording import closest
+if TYPE_CHECKING:
+    import pulumi
 
 
-def compute_resource(kind: str, name: str, inputs: Json, opts: pulumi.ResourceOptions, at: At) -> Any:
-    compute = importlib.import_module("pulumi_gcp.compute")
-    known = inspect.signature(getattr(compute, f"{kind}Args")).parameters
-    # Only the SDK knows the provider's inputs, so overrides cannot be checked sooner.
-    report = Report(python=at.report.python)
-    for key in sorted(inputs.keys() - known.keys()):
-        match = closest(key, known)
-        fix = f"did you mean {match}?" if match else "see the provider's documentation"
-        At(report, at.path).overrides[key].error("overrides", f"{kind} has no such input; {fix}")
-    settle(report)
-    return getattr(compute, kind)(name, opts=opts, **inputs)
+def compute_sdk() -> Any:
+    return importlib.import_module("pulumi_gcp.compute")
+
+
+class Declared(Protocol):
+    """The outputs that we read of the SDK's resources. Only a group's manager has the last two."""
+
+    name: "pulumi.Output[str]"
+    self_link: "pulumi.Output[str]"
+    description: "pulumi.Output[str]"
+    instance_group: "pulumi.Output[str]"
+    creation_timestamp: "pulumi.Output[str]"
+
+
+@dataclass(frozen=True)
+class ComputeResource:
+    kind: str
+    """The name of its class in the SDK."""
+    inputs: Json
+    before_overrides: Json | None = None
+
+    def declare(self, name: str, opts: "pulumi.ResourceOptions", /, **further_inputs: object) -> Declared:
+        declared: Declared = getattr(compute_sdk(), self.kind)(name, opts=opts, **self.inputs, **further_inputs)
+        return declared

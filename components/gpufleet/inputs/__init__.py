@@ -1,1 +1,1 @@
-"""Reading and checking what users write. Knows neither cloud."""
+"""Keeps the import path that `CredentialsArgs` was released under."""

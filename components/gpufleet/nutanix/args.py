@@ -1,12 +1,12 @@
 """Arguments that Nutanix clusters, images and VMs share."""
 
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import NotRequired, Protocol, TypedDict, runtime_checkable
+from typing import NotRequired, TypedDict
 
-from gpufleet.inputs.credentials import CredentialsArgs
-from gpufleet.inputs.later import Text, TextInput
-from gpufleet.inputs.names import Version
+from gpufleet.capi.args import KubeletArgs
+from gpufleet.checks.credentials import CredentialsArgs
+from gpufleet.checks.references import Referable
+from gpufleet.values.outputs import TextInput
 
 
 class GpuMode(StrEnum):
@@ -23,18 +23,15 @@ class BootType(StrEnum):
     UEFI = "uefi"
 
 
-@dataclass(frozen=True)
-class OwnImage:
-    name: Text
-    uuid: Text
-    kubernetes_version: Version | None
+class KernelModules(StrEnum):
+    """The kind of NVIDIA's kernel modules. Cards before Turing need the proprietary ones, and Blackwell the open."""
+
+    OPEN = "open"
+    PROPRIETARY = "proprietary"
 
 
-@runtime_checkable
-class ImageRef(Protocol):
+class ImageRef(Referable):
     """A NutanixImage component."""
-
-    def as_image(self) -> OwnImage: ...
 
 
 class PrismArgs(TypedDict):
@@ -67,11 +64,11 @@ class NutanixBootDiskArgs(TypedDict):
     """A VM's system disk."""
 
     size_gib: NotRequired[int]
-    """Default: 40."""
+    """Default: 40; from edition 2, 100 for a GPU node."""
 
 
-class NutanixMachineArgs(TypedDict):
-    """An AHV virtual machine."""
+class AhvMachineArgs(TypedDict):
+    """An AHV virtual machine: a node, an image's builder or a single VM."""
 
     prism_element: NotRequired[TextInput]
     """The name or UUID of the Prism Element to run on. Every machine needs one."""
@@ -84,12 +81,27 @@ class NutanixMachineArgs(TypedDict):
     gpu: NotRequired[NutanixGpuArgs]
     """Default: none."""
     boot_type: NotRequired[BootType]
-    """Default: `legacy`."""
+    """Default: `legacy`; from edition 2, `uefi` for a node."""
     vcpu_sockets: NotRequired[int]
-    """Default: 2."""
+    """Default: 2; from edition 2, 4 for a GPU node."""
     vcpus_per_socket: NotRequired[int]
     """Default: 1."""
     memory_gib: NotRequired[int]
-    """Default: 4."""
+    """Default: 4; from edition 2, 16 for a GPU node."""
     boot_disk: NotRequired[NutanixBootDiskArgs]
     """The system disk."""
+    project: NotRequired[TextInput]
+    """The name or UUID of the Prism project that the VM counts against. Default: none."""
+    categories: NotRequired[dict[str, str]]
+    """Categories that exist in Prism Central, as a value for each key. Default: none."""
+
+
+class NutanixMachineArgs(AhvMachineArgs):
+    """A machine of a cluster."""
+
+    os: NotRequired[str]
+    """The image's system, such as `ubuntu-24.04`, which decides the driver. Default: from the image's name."""
+    kubelet: NotRequired[KubeletArgs]
+    """The kubelet's settings."""
+    allow: NotRequired[list[str]]
+    """Rules whose refusals become warnings, such as `driver-image`. Default: none."""

@@ -1,22 +1,23 @@
 """Holds everything that wants one GPU model to the cards that Prism has."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from gpufleet.inputs.wording import counted, listing
+from gpufleet.checks.rules import Rule
+from gpufleet.machines.vm_names import VmNames
 from gpufleet.nutanix.demand import Demand
 from gpufleet.nutanix.packing import fits
-from gpufleet.nutanix.prism.inventory import GpuModel
+from gpufleet.nutanix.prism.inventory import GpuInventory
+from gpufleet.values.wording import counted, listing
 
 _MOST_HOLDERS_NAMED = 8
 
 
-def check_capacity(model: GpuModel, element: str, demands: Sequence[Demand]) -> None:
-    ours = re.compile("|".join(f"(?:{demand.vm_names})" for demand in demands))
-    # Cards that our own VMs hold count as free, or the second `up` would fail.
-    free = {cards.host: cards.free + sum(bool(ours.fullmatch(vm)) for vm in cards.holders) for cards in model.hosts}
-    others = [vm for cards in model.hosts for vm in cards.holders if not ours.fullmatch(vm)]
+def check_capacity(model: GpuInventory, element: str, demands: Sequence[Demand]) -> None:
+    ours = VmNames.any_of(demand.vm_names for demand in demands)
+    # GPUs that our own VMs use count as free, or the second `up` would fail.
+    free = {cards.host: cards.free + sum(vm in ours for vm in cards.holders) for cards in model.hosts}
+    others = [vm for cards in model.hosts for vm in cards.holders if vm not in ours]
     bins = list(free.values()) if model.counted_by_host else [sum(free.values())]
 
     def shortage(when: str, vm_count: Callable[[Demand], int]) -> str | None:
@@ -35,11 +36,11 @@ def check_capacity(model: GpuModel, element: str, demands: Sequence[Demand]) -> 
 
     at = demands[0].at.gpu
     if message := shortage("at minimum size", lambda demand: demand.size.min):
-        at.error("gpu-capacity", f"{message}; ask for fewer, or free some cards")
+        at.error(Rule.GPU_CAPACITY, f"{message}; ask for fewer, or free some cards")
     elif message := shortage("during a rollout", lambda demand: demand.size.min + _surge_needed(demand)):
-        at.error("gpu-capacity", f"{message}; set `rollout.maxSurge` to 0, or free some cards")
+        at.error(Rule.GPU_CAPACITY, f"{message}; set `rollout.maxSurge` to 0, or free some cards")
     elif message := shortage("at maximum size", lambda demand: demand.size.max + _surge(demand)):
-        at.warn("gpu-capacity", f"{message}; machines beyond that will fail to start")
+        at.warn(Rule.GPU_CAPACITY, f"{message}; machines beyond that will fail to start")
 
 
 def held_by(holders: Sequence[str]) -> str:
@@ -55,5 +56,5 @@ def _surge(demand: Demand) -> int:
 
 
 def _surge_needed(demand: Demand) -> int:
-    """A rollout that may not take a node down first is stuck for ever without one spare VM."""
+    """The spare VMs that a rollout needs. One that may not take a node down first never starts without one."""
     return int(bool(demand.rollout and demand.size.min and not demand.rollout.max_unavailable))

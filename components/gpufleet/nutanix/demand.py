@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from gpufleet.capi.scaling import Rollout, Size
+from gpufleet.capi.scaling import Rollout
 from gpufleet.capi.settings import ClusterSettings
-from gpufleet.inputs.problems import At
+from gpufleet.checks.report import At
+from gpufleet.machines.sizes import Size
+from gpufleet.machines.vm_names import VmNames
 from gpufleet.nutanix.endpoint import PrismEndpoint
 from gpufleet.nutanix.machine import Machine
-
-ONE = Size(1, 1)
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,11 @@ class Demand:
     prism: PrismEndpoint
     machine: Machine
     size: Size
-    vm_names: str
-    """A regular expression for the names of these VMs."""
-    live_checks: bool
+    vm_names: VmNames
     at: At
     rollout: Rollout | None = None
     cluster: ClusterSettings | None = None
+    storage_container: str | None = None
     held: bool = False
     builds_image: str | None = None
     """For a builder, the image whose existence makes it unnecessary."""

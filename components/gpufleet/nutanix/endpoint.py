@@ -3,14 +3,16 @@
 import re
 import ssl
 from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
 from urllib.parse import urlsplit
 
-from gpufleet.inputs.credentials import require
-from gpufleet.inputs.later import TextInput
-from gpufleet.inputs.names import is_dns_name
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json
+from gpufleet.checks.credentials import require
+from gpufleet.checks.names import is_dns_name
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
 from gpufleet.nutanix.args import PrismArgs
+from gpufleet.values.outputs import TextInput
+from gpufleet.values.trees import Json
 
 _DEFAULT_PORT = 9440
 
@@ -34,6 +36,14 @@ class PrismEndpoint:
         return dict(vars(self))
 
 
+@runtime_checkable
+class OnPrism(Protocol):
+    """The plan of any Nutanix entry."""
+
+    @property
+    def prism(self) -> PrismEndpoint: ...
+
+
 def resolve_endpoint(args: PrismArgs, at: At) -> PrismEndpoint:
     host, port = _address(args["url"], at.url)
     credentials = require(args["credentials"], at.credentials, "username", "password")
@@ -41,9 +51,9 @@ def resolve_endpoint(args: PrismArgs, at: At) -> PrismEndpoint:
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=bundle)
         except (ssl.SSLError, TypeError, ValueError):
-            at.ca_bundle.error("tls", "this holds no certificate; give the PEM text itself, not a file's name")
+            at.ca_bundle.error(Rule.TLS, "this holds no certificate; give the PEM text itself, not a file's name")
         if args.get("insecure"):
-            at.insecure.error("tls", "this would ignore `caBundle`; remove one of the two")
+            at.insecure.error(Rule.TLS, "this would ignore `caBundle`; remove one of the two")
     return PrismEndpoint(
         host, port, credentials["username"], credentials["password"], bundle, args.get("insecure", False)
     )
@@ -56,11 +66,11 @@ def _address(url: str, at: At) -> tuple[str, int]:
         parts = urlsplit(url if "://" in url else f"https://{url}")
         host, port = parts.hostname or "", parts.port or _DEFAULT_PORT
     except ValueError:
-        at.reject("url", "this is not a URL; write it like https://prism.example.com:9440")
+        at.reject(Rule.URL, "this is not a URL; write it like https://prism.example.com:9440")
         return "", _DEFAULT_PORT
     if "@" in url:
-        at.reject("url", "a URL must not hold a login; move it to `credentials`")
+        at.reject(Rule.URL, "a URL must not hold a login; move it to `credentials`")
         return "", _DEFAULT_PORT
     if parts.scheme != "https" or not is_dns_name(host) or re.search(r"\s", url):
-        at.reject("url", "expected https and a DNS name or IPv4 address, like https://prism.example.com:9440")
+        at.reject(Rule.URL, "expected https and a DNS name or IPv4 address, like https://prism.example.com:9440")
     return host, port

@@ -2,9 +2,10 @@
 
 import re
 
-from gpufleet.inputs.names import Version
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import quoted
+from gpufleet.checks.names import Version
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.values.wording import quoted
 
 
 def names_version(name: str, version: Version) -> bool:
@@ -14,7 +15,7 @@ def names_version(name: str, version: Version) -> bool:
 def check_image_name(name: str, version: Version, at: At) -> None:
     if not names_version(name, version):
         at.error(
-            "image-version",
+            Rule.IMAGE_VERSION,
             f"CAREN refuses an image whose name lacks the cluster's version, and {quoted(name)} lacks "
             f"{version.bare}; use an image of {version}, or set `holdUpgrade` on a pool that should wait",
         )

@@ -1,10 +1,11 @@
 """A machine's names, turned into the ids that Prism's VM API takes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-from gpufleet.inputs.trees import Json
 from gpufleet.nutanix.machine import GpuRequest, is_uuid
 from gpufleet.nutanix.prism.lookup import Lookup
+from gpufleet.values.trees import Json
 
 
 @dataclass(frozen=True)
@@ -13,9 +14,19 @@ class Placement:
     subnets: list[str]
     image: str
     gpus: list[Json]
+    project: str | None = None
+    categories: list[str] = field(default_factory=list)
 
 
-def find_placement(lookup: Lookup, element: str, subnets: list[str], image: str, gpu: GpuRequest | None) -> Placement:
+def find_placement(
+    lookup: Lookup,
+    element: str,
+    subnets: list[str],
+    image: str,
+    gpu: GpuRequest | None,
+    project: str | None = None,
+    categories: Mapping[str, str] | None = None,
+) -> Placement:
     """Asks Prism only about names. A device id alone is taken to be an NVIDIA card for compute."""
     gpus = []
     if gpu and gpu.name:
@@ -29,4 +40,6 @@ def find_placement(lookup: Lookup, element: str, subnets: list[str], image: str,
         subnets=[name if is_uuid(name) else lookup.subnet(name, lookup.element(element)).ext_id for name in subnets],
         image=image if is_uuid(image) else lookup.image(image).ext_id,
         gpus=gpus,
+        project=project if project is None or is_uuid(project) else lookup.project(project).ext_id,
+        categories=[lookup.category(*pair).ext_id for pair in (categories or {}).items()],
     )

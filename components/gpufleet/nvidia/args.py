@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NotRequired, TypedDict
 
-from gpufleet.inputs.credentials import CredentialsArgs
+from gpufleet.checks.credentials import CredentialsArgs
 
 
 class DriverSource(StrEnum):

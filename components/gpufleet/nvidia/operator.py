@@ -3,26 +3,31 @@
 import json
 from collections.abc import Sequence
 
-from gpufleet.inputs.later import Text, when_known
-from gpufleet.inputs.trees import Json, pruned
-from gpufleet.inputs.yaml_writer import to_yaml
+from gpufleet.editions import Edition
 from gpufleet.nvidia.args import DriverSource
 from gpufleet.nvidia.driver import Driver
 from gpufleet.nvidia.sharing import GPU_RESOURCE, NodeGpus
+from gpufleet.values.outputs import Text, when_known
+from gpufleet.values.trees import Json, digest, list_at, merged, pruned, value_at
+from gpufleet.values.yaml_writer import to_yaml
 
 NAMESPACE = "gpu-operator"
+CONFIG_SOURCE = "RUNTIME_CONFIG_SOURCE"
+_CHECKSUM = "SHARING_CHECKSUM"
 _LICENSE_SECRET = "licensing-config"
 _PULL_SECRET = "driver-repository"
 # Naming each pool's taints here would restart every pool's driver whenever one of them changed.
 _EVERY_TAINT = [{"operator": "Exists"}]
+_CONTROL_PLANE = [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}]
 
 
-def operator_values(driver: Driver, nodes: Sequence[NodeGpus], *, with_nfd: bool) -> Json:
-    """`with_nfd` is false where the cluster already runs node-feature-discovery."""
-    nfd = {"worker": {"tolerations": _EVERY_TAINT}}
+def operator_values(driver: Driver, nodes: Sequence[NodeGpus], edition: Edition, *, with_nfd: bool) -> Json:
+    """The chart's values. `with_nfd` is false where the cluster already runs node-feature-discovery."""
+    # NFD's garbage collector would have nowhere to run if every pool were tainted.
+    nfd = {"worker": {"tolerations": _EVERY_TAINT}, "gc": {"tolerations": _CONTROL_PLANE}}
     return pruned(
         {
-            "driver": _driver_values(driver),
+            "driver": _driver_values(driver, edition),
             "daemonsets": {"tolerations": _EVERY_TAINT},
             "devicePlugin": {
                 "config": {"create": True, "name": "sharing", "default": "whole", "data": _plugin_configs(nodes)}
@@ -36,6 +41,40 @@ def operator_values(driver: Driver, nodes: Sequence[NodeGpus], *, with_nfd: bool
             "node-feature-discovery": nfd if with_nfd else None,
         }
     )
+
+
+def with_required_env(values: Json, nodes: Sequence[NodeGpus]) -> Json:
+    """Adds our variables once the user's values are merged in, since a list of theirs would replace ours."""
+    # By default the toolkit gives its drop-in the version of `containerd config dump`. That can be newer than the
+    # root config's, and containerd then refuses to start.
+    values = _with_env(values, "toolkit", CONFIG_SOURCE, "file")
+    if any(node.pool_config for node in nodes):
+        # The device plugin reads its config only when it starts. Restarting it disturbs no running Pod.
+        checksum = when_known(value_at(values, "devicePlugin.config.data"), digest)
+        values = _with_env(values, "devicePlugin", _CHECKSUM, checksum)
+    return values
+
+
+def with_plugin_configs(values: Json, configs: Json) -> Json:
+    """The values with these device plugin configs in place of any of the same names."""
+    data = merged(value_at(values, "devicePlugin.config.data"), configs)
+    env = [
+        {**entry, "value": digest(data)} if value_at(entry, "name") == _CHECKSUM else entry
+        for entry in list_at(values, "devicePlugin.env")
+    ]
+    return dict(merged(values, {"devicePlugin": {"config": {"data": data}, **({"env": env} if env else {})}}))
+
+
+def env_of(values: Json, component: str) -> Json:
+    named = (entry for entry in list_at(values, f"{component}.env") if isinstance(entry, dict))
+    return {entry["name"]: entry.get("value") for entry in named if isinstance(entry.get("name"), str)}
+
+
+def _with_env(values: Json, component: str, name: str, value: Text) -> Json:
+    entries = value_at(values, f"{component}.env", [])
+    if name in env_of(values, component) or not isinstance(entries, list):
+        return values
+    return dict(merged(values, {component: {"env": [*entries, {"name": name, "value": value}]}}))
 
 
 def driver_secrets(driver: Driver) -> Text | None:
@@ -61,7 +100,7 @@ def driver_secrets(driver: Driver) -> Text | None:
     return when_known({"token": driver.license_token, "login": driver.repository_login}, manifest)
 
 
-def _driver_values(driver: Driver) -> Json:
+def _driver_values(driver: Driver, edition: Edition) -> Json:
     if driver.source is DriverSource.IMAGE:
         return {"enabled": False}
     licensing = {"secretName": _LICENSE_SECRET, "nlsEnabled": True}
@@ -71,13 +110,16 @@ def _driver_values(driver: Driver) -> Json:
         "repository": driver.repository,
         "imagePullSecrets": [_PULL_SECRET] if driver.repository_login else None,
         "licensingConfig": None if driver.license_token is None else licensing,
+        "nvidiaDriverCRD": {"enabled": True} if edition.driver_for_each_system else None,
+        "upgradePolicy": None if edition.upgrades_drivers_in_place else {"autoUpgrade": False},
     }
 
 
 def _plugin_configs(nodes: Sequence[NodeGpus]) -> dict[str, str]:
-    slices = {node.plugin_config: node.time_slices for node in nodes if node.plugin_config}
-    configs = {"whole": to_yaml({"version": "v1"})}
-    for name, count in sorted(slices.items()):
-        resources = [{"name": GPU_RESOURCE, "replicas": count}]
-        configs[name] = to_yaml({"version": "v1", "sharing": {"timeSlicing": {"resources": resources}}})
+    """A pool with a config of its own keeps the shared one too, for nodes from before the edition was raised."""
+    slices = {name: node.time_slices for node in nodes for name in (node.shared_config, node.pool_config) if name}
+    configs = {}
+    for name, count in {"whole": 1, **dict(sorted(slices.items()))}.items():
+        sharing = {"timeSlicing": {"resources": [{"name": GPU_RESOURCE, "replicas": count}]}}
+        configs[name] = to_yaml({"version": "v1", **({"sharing": sharing} if count > 1 else {})})
     return configs

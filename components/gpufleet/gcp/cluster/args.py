@@ -4,9 +4,10 @@ from enum import StrEnum
 from typing import NotRequired, TypedDict
 
 from gpufleet.capi.args import ChartArgs, ClusterArgs, PoolArgs
+from gpufleet.capi.args import ImageAddonArgs as ImageAddonArgs
+from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.gcp.args import GcpMachineArgs
-from gpufleet.inputs.credentials import CredentialsArgs
-from gpufleet.inputs.later import TextInput
+from gpufleet.values.outputs import TextInput
 
 
 class Egress(StrEnum):
@@ -33,6 +34,8 @@ class GcpNetworkArgs(TypedDict):
     """A subnet of an existing network. Default: the automatic one."""
     egress: NotRequired[Egress]
     """`existing-nat` or `public-ip` for an existing network; `new-nat` (default) for a new one."""
+    api_from: NotRequired[list[str]]
+    """IPv4 ranges that may reach an `internal` endpoint. The management cluster's must be among them. Default: none."""
 
 
 class GcpControlPlaneArgs(GcpMachineArgs):
@@ -45,19 +48,10 @@ class GcpControlPlaneArgs(GcpMachineArgs):
 
 
 class GcpPoolArgs(GcpMachineArgs, PoolArgs):
-    """A pool of nodes, with one MachineDeployment in each zone."""
+    """A pool of nodes, with one MachineDeployment in each zone. `gpuTaint` defaults to true."""
 
     zone_sizes: NotRequired[dict[str, int]]
     """Each zone's share of `replicas`, or of `autoscaling.max`. Default: an even split."""
-
-
-class ImageAddonArgs(TypedDict):
-    """An add-on that gpufleet deploys from a container image."""
-
-    enabled: NotRequired[bool]
-    """Default: true."""
-    image: NotRequired[str]
-    """For a private mirror. Default: a pinned release that matches the Kubernetes version."""
 
 
 class GcpAddonsArgs(TypedDict):
@@ -74,7 +68,7 @@ class GcpAddonsArgs(TypedDict):
 
 
 class GcpClusterArgs(ClusterArgs):
-    """A GPU cluster on Google Cloud."""
+    """A GPU cluster on Google Cloud. `serviceCidr` defaults to `10.96.0.0/12`."""
 
     project: str
     """The project's id."""
@@ -85,7 +79,7 @@ class GcpClusterArgs(ClusterArgs):
     credentials: NotRequired[CredentialsArgs]
     """Credentials with a `serviceAccountKey` for CAPG. Default: the controller's own identity."""
     service_account: NotRequired[TextInput]
-    """The email of the VMs' identity. Default: the project's default service account."""
+    """The email of the identity of machines that name none. Default: the project's default service account."""
     machine_defaults: NotRequired[GcpMachineArgs]
     """Machine keys for the control plane and every pool, each of which may override them."""
     control_plane: NotRequired[GcpControlPlaneArgs]

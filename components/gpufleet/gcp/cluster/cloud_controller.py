@@ -2,9 +2,9 @@
 
 from gpufleet.capi.rbac import rule
 from gpufleet.gcp.cluster.plan import ClusterPlan
-from gpufleet.inputs.later import Text, when_known
-from gpufleet.inputs.trees import Json, digest
-from gpufleet.inputs.yaml_writer import to_yaml
+from gpufleet.values.outputs import Text, when_known
+from gpufleet.values.trees import Json, digest
+from gpufleet.values.yaml_writer import to_yaml
 
 _NAME = "cloud-controller-manager"
 _NAMESPACE = "kube-system"
@@ -55,15 +55,15 @@ def _permissions() -> list[Json]:
         rule("authentication.k8s.io", "tokenreviews", "create"),
         rule("authorization.k8s.io", "subjectaccessreviews", "create"),
     ]
-    # It keeps its leader lease here, and the cluster's id in a ConfigMap.
-    at_home = [
+    # The controller keeps its leader lease in this namespace, and the cluster's id in a ConfigMap.
+    in_namespace = [
         rule("coordination.k8s.io", "leases", "get create update"),
         rule("", "configmaps", "get list watch create update"),
     ]
     return [
         _object("v1", "ServiceAccount"),
         _object(f"{_RBAC}/v1", "ClusterRole", rules=everywhere),
-        _object(f"{_RBAC}/v1", "Role", rules=at_home),
+        _object(f"{_RBAC}/v1", "Role", rules=in_namespace),
         binding("ClusterRole", _NAME),
         binding("Role", _NAME),
     ]
@@ -78,7 +78,7 @@ def _daemon_set(cluster: str, image: str, config_digest: str) -> Json:
             "--cloud-provider=gce",
             "--cloud-config=/etc/gce/cloud.config",
             f"--cluster-name={cluster}",
-            # Not the route and IPAM controllers: the CNI does that work, and IPAM needs alias ranges.
+            # The route and IPAM controllers are left out: the CNI does that work, and IPAM needs alias ranges.
             "--controllers=cloud-node,cloud-node-lifecycle,service",
             "--configure-cloud-routes=false",
             "--leader-elect=true",
@@ -89,7 +89,7 @@ def _daemon_set(cluster: str, image: str, config_digest: str) -> Json:
     pod = {
         "serviceAccountName": _NAME,
         "priorityClassName": "system-cluster-critical",
-        # It initialises the nodes, so it must start before they are ready or have a Pod network.
+        # The controller initialises the nodes, so it must start before they are ready or have a Pod network.
         "hostNetwork": True,
         "tolerations": [{"operator": "Exists"}],
         "nodeSelector": {"node-role.kubernetes.io/control-plane": ""},

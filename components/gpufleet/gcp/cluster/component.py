@@ -1,13 +1,16 @@
 import pulumi
 
 from gpufleet.capi.declare import DeclaredCluster
+from gpufleet.capi.objects import Manifests
 from gpufleet.gcp.cluster.args import GcpClusterArgs
-from gpufleet.gcp.cluster.manifests import prepare_cluster
-from gpufleet.gcp.live import check_live
-from gpufleet.inputs.accept import accept
+from gpufleet.gcp.cluster.plan import ClusterPlan
+from gpufleet.gcp.cluster.section import SECTION
+from gpufleet.live.cluster import connect
+from gpufleet.sections.component import Component
+from gpufleet.sections.section import Entry
 
 
-class GcpCluster(pulumi.ComponentResource):
+class GcpCluster(Component[ClusterPlan, Manifests]):
     """A GPU Kubernetes cluster on Google Cloud, declared in a Cluster API management cluster."""
 
     endpoint: pulumi.Output[str | None]
@@ -16,11 +19,9 @@ class GcpCluster(pulumi.ComponentResource):
     """An administrator's kubeconfig, as a secret. Absent with `wait: false`."""
 
     def __init__(self, name: str, args: GcpClusterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        manifests, opts = accept(
-            name, args, opts, GcpClusterArgs, prepare_cluster, lambda manifests: check_live(manifests.plan.demands)
-        )
-        super().__init__("gpufleet:index:GcpCluster", name, None, opts)
-        declared = DeclaredCluster(self, manifests)
+        super().__init__(SECTION, name, args, opts)
+
+    def _declare(self, entry: Entry[ClusterPlan, Manifests], rendered: Manifests) -> None:
+        declared = DeclaredCluster(self, rendered, connect)
         self.endpoint = declared.endpoint()
         self.kubeconfig = declared.kubeconfig()
-        self.register_outputs({"endpoint": self.endpoint, "kubeconfig": self.kubeconfig})

@@ -1,24 +1,16 @@
-"""What goes into a cluster's templates. These are hashed, so any change here rolls every user's nodes."""
+"""What goes into a GCPMachineTemplate. It is hashed, so a change here needs a new edition."""
 
-from gpufleet.capi.labels import joined
-from gpufleet.capi.pool import Pool
 from gpufleet.gcp.args import Provisioning
+from gpufleet.gcp.cluster.nodes import ControlPlane, GcpPool
 from gpufleet.gcp.cluster.plan import ClusterPlan
-from gpufleet.gcp.identities import SCOPES
-from gpufleet.gcp.machine import Machine
-from gpufleet.inputs.later import Text
-from gpufleet.inputs.trees import Json, pruned
-
-# The cloud controller finds a Node's VM by name.
-_VM_NAME = '{{ ds.meta_data.local_hostname.split(".")[0] }}'
-_EXTERNAL_CLOUD = {"name": "cloud-provider", "value": "external"}
+from gpufleet.values.trees import Json, pruned
 
 
-def machine_spec(plan: ClusterPlan, machine: Machine, image: Text, zone: str | None = None) -> Json:
-    hardware = machine.hardware
+def machine_spec(plan: ClusterPlan, nodes: ControlPlane | GcpPool, zone: str | None = None) -> Json:
+    machine, hardware = nodes.machine, nodes.machine.hardware
     spec: Json = {
         "instanceType": hardware.machine_type,
-        "image": image,
+        "image": nodes.image,
         "rootDeviceType": machine.disk_type,
         "rootDeviceSize": machine.disk_gib,
         "additionalDisks": [{"deviceType": "local-ssd"}] * machine.local_ssds,
@@ -32,8 +24,9 @@ def machine_spec(plan: ClusterPlan, machine: Machine, image: Text, zone: str | N
         # CAPG passes the type to instances.insert as it is, and that call wants a zonal URL.
         url = f"projects/{plan.project}/zones/{zone}/acceleratorTypes/{hardware.accelerator}"
         spec["guestAccelerators"] = [{"type": url, "count": hardware.gpu_count}]
-    if plan.service_account is not None:
-        spec["serviceAccounts"] = {"email": plan.service_account, "scopes": SCOPES}
+    if machine.kms_key is not None:
+        spec["rootDiskEncryptionKey"] = {"keyType": "Managed", "managedKey": {"kmsKeyName": machine.kms_key}}
+    spec["serviceAccounts"] = nodes.account.manifest
     if shielded := machine.shielded:
         switches = {
             "secureBoot": shielded.secure_boot,
@@ -42,31 +35,3 @@ def machine_spec(plan: ClusterPlan, machine: Machine, image: Text, zone: str | N
         }
         spec["shieldedInstanceConfig"] = {name: "Enabled" if on else "Disabled" for name, on in switches.items()}
     return pruned(spec)
-
-
-def worker_bootstrap(pool: Pool) -> Json:
-    labels = [{"name": "node-labels", "value": joined(pool.unsynced_labels)}] if pool.unsynced_labels else []
-    registration = {
-        "name": _VM_NAME,
-        "kubeletExtraArgs": [_EXTERNAL_CLOUD, *labels],
-        "taints": [taint.manifest for taint in pool.taints],
-    }
-    return pruned({"joinConfiguration": {"nodeRegistration": registration}})
-
-
-def control_plane_bootstrap() -> Json:
-    node = {
-        "nodeRegistration": {"name": _VM_NAME, "kubeletExtraArgs": [_EXTERNAL_CLOUD]},
-        # Google's load balancer can take many minutes to pass traffic.
-        "timeouts": {"controlPlaneComponentHealthCheckSeconds": 1200},
-    }
-    # The second plugin lets any Pod that asks for a GPU tolerate the GPU taint.
-    admission = {"name": "enable-admission-plugins", "value": "NodeRestriction,ExtendedResourceToleration"}
-    return {
-        "clusterConfiguration": {
-            "apiServer": {"extraArgs": [admission]},
-            "controllerManager": {"extraArgs": [_EXTERNAL_CLOUD, {"name": "allocate-node-cidrs", "value": "false"}]},
-        },
-        "initConfiguration": node,
-        "joinConfiguration": node,
-    }

@@ -4,44 +4,76 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.labels import in_domain, joined
-from gpufleet.capi.pool import Capacity, Pool, resolve_pool
-from gpufleet.capi.scaling import Size, resolve_rollout, resolve_size, split_over_zones
-from gpufleet.capi.settings import ClusterSettings
+from gpufleet.capi.deployments import deployment_name
+from gpufleet.capi.kubeadm import check_kubelet_labels
+from gpufleet.capi.kubelet import Kubelet, resolve_kubelet
+from gpufleet.capi.patches import Patch, resolve_patches
+from gpufleet.capi.pool import Capacity, Pool, check_pool_names, resolve_pool
+from gpufleet.capi.scaling import resolve_rollout, split_over_zones
+from gpufleet.capi.settings import ClusterSettings, resolve_control_plane_replicas
+from gpufleet.checks.names import Version
+from gpufleet.checks.report import At, Place
+from gpufleet.checks.rules import Rule
+from gpufleet.checks.waivers import Waivers, allow_hint
 from gpufleet.gcp.args import GcpMachineArgs, Provisioning
+from gpufleet.gcp.catalog import standard_zones_beside_ai_zones
+from gpufleet.gcp.cluster.accounts import Account, control_plane_account, worker_account
 from gpufleet.gcp.cluster.args import EndpointAccess, GcpControlPlaneArgs, GcpPoolArgs
 from gpufleet.gcp.images import image_path
+from gpufleet.gcp.kms_keys import check_key_serves
 from gpufleet.gcp.machine import Machine, resolve_machine
 from gpufleet.gcp.places import resolve_zones
-from gpufleet.gcp.waivers import Waivers
-from gpufleet.inputs.later import Text
-from gpufleet.inputs.names import Version, check_name
-from gpufleet.inputs.problems import At
+from gpufleet.gcp.service_accounts import service_account_email
+from gpufleet.machines.sizes import Size, resolve_size
+from gpufleet.nvidia.support import GpuNode
+from gpufleet.nvidia.systems import NodeSystem, resolve_system
+from gpufleet.values.outputs import Text
 
 _IMAGE_VERSION = re.compile(r"(?:^|-)(?:v|(?:k8s|kube|kubernetes)-?v?)1-([2-9][0-9])(?:-([0-9]{1,2}))?(?:-|$)")
-# The only labels under kubernetes.io and k8s.io that kubelet will start with.
-_KUBELET_DOMAINS = ("kubelet.kubernetes.io", "node.kubernetes.io")
-_KUBELET_LABELS = {
-    *(f"kubernetes.io/{name}" for name in ("hostname", "os", "arch")),
-    *(f"topology.kubernetes.io/{name}" for name in ("zone", "region")),
-}
-_LONGEST_KUBELET_FLAG = 1024
+# The projects of Google's public images, such as ubuntu-os-cloud and rocky-linux-cloud. None of them has kubeadm.
+_STOCK_IMAGE = re.compile(
+    r"projects/((ubuntu-os(-pro)?|debian|centos|cos|rhel(-sap)?|rocky-linux(-accelerator)?|almalinux|oracle-linux"
+    r"|(open)?suse(-sap)?|fedora(-coreos)?|windows(-sql)?)-cloud|ubuntu-os-accelerator-images"
+    r"|deeplearning-platform-release|ml-images|cloud-hpc-image-public)/"
+)
+# Through any of these, a patch may install Kubernetes while a node boots, or give it another image.
+_WAYS_TO_KUBEADM = (
+    *(
+        f"spec.{part}.{steps}"
+        for part in ("kubeadmConfigSpec", "template.spec")
+        for steps in ("preKubeadmCommands", "bootCommands")
+    ),
+    *(f"spec.template.spec.{key}" for key in ("additionalMetadata", "image", "imageFamily")),
+)
 
 
 @dataclass(frozen=True)
-class Placement:
+class ClusterContext:
     settings: ClusterSettings
     project: str
     region: str
+    service_account: Text | None
+    """For machines that name none."""
+    own_sharing_configs: bool
 
 
 @dataclass(frozen=True)
 class ControlPlane:
     machine: Machine
     image: Text
+    account: Account
+    kubelet: Kubelet
     replicas: int
     zones: Sequence[str]
+    """As the user gave them."""
+    default_zones: Sequence[str]
+    """Where a new cluster keeps to, if the user gave none."""
     internal: bool
+    place: Place
+
+    @property
+    def size(self) -> Size:
+        return Size(self.replicas, self.replicas)
 
 
 @dataclass(frozen=True)
@@ -49,6 +81,7 @@ class GcpPool:
     pool: Pool
     machine: Machine
     image: Text
+    account: Account
     sizes: Mapping[str, Size]
 
     @property
@@ -57,38 +90,49 @@ class GcpPool:
         return Capacity(shape.vcpus, shape.memory_mib, self.machine.disk_gib) if shape else None
 
 
-def deployment_name(cluster: str, pool: str, zone: str) -> str:
-    return f"{cluster}-{pool}-{zone.rpartition('-')[2]}"
-
-
-def resolve_control_plane(args: GcpControlPlaneArgs, placement: Placement, at: At) -> ControlPlane:
-    machine, image = _node_machine(args, placement, at)
+def resolve_control_plane(args: GcpControlPlaneArgs, context: ClusterContext, at: At) -> ControlPlane:
+    machine, image, _ = _node_machine(args, context, at, ())
     shape = machine.hardware.shape
     if machine.interruptible:
         at.provisioning.error(
-            "control-plane", "losing a control-plane VM can lose etcd; set `controlPlane.provisioning` to standard"
+            Rule.CONTROL_PLANE, "losing a control-plane VM can lose etcd; set `controlPlane.provisioning` to standard"
         )
     if machine.hardware.gpu_count:
         at.machine_type.error(
-            "control-plane", "the control plane would pay for idle GPUs; set a `controlPlane.machineType` with none"
+            Rule.CONTROL_PLANE, "the control plane would pay for idle GPUs; set a `controlPlane.machineType` with none"
         )
     if shape and (shape.vcpus < 2 or shape.memory_mib < 1700):
-        at.machine_type.error("control-plane", f"kubeadm needs 2 vCPUs and 1700 MiB; use more than {shape.name}")
-    zones = resolve_zones(args.get("zones", []), placement.region, at.zones)
+        at.machine_type.error(Rule.CONTROL_PLANE, f"kubeadm needs 2 vCPUs and 1700 MiB; use more than {shape.name}")
+    zones = resolve_zones(args.get("zones", []), context.region, at.zones)
     internal = args.get("endpoint_access") is EndpointAccess.INTERNAL
-    return ControlPlane(machine, image, args["replicas"], list(zones), internal)
+    avoids_ai_zones = context.settings.edition.control_plane_avoids_ai_zones and not zones
+    return ControlPlane(
+        machine=machine,
+        image=image,
+        account=control_plane_account(_email(args, context, at)),
+        kubelet=resolve_kubelet(args.get("kubelet", {}), at.kubelet),
+        replicas=resolve_control_plane_replicas(args.get("replicas", 1), at.replicas),
+        zones=list(zones),
+        default_zones=standard_zones_beside_ai_zones(context.region) if avoids_ai_zones else [],
+        internal=internal,
+        place=at.place,
+    )
 
 
-def resolve_gcp_pool(name: str, args: GcpPoolArgs, placement: Placement, at: At) -> GcpPool:
-    machine, image = _node_machine(args, placement, at, held=args.get("hold_upgrade", False))
+def resolve_gcp_pool(
+    name: str, args: GcpPoolArgs, context: ClusterContext, plane: ControlPlane, at: At
+) -> tuple[GcpPool, GpuNode | None]:
+    """The pool and, if it has GPUs, what the driver's rules need to know of its nodes."""
+    own_patches = resolve_patches(args.get("patches", []), at.patches)
+    machine, image, system = _node_machine(args, context, at, own_patches, held=args.get("hold_upgrade", False))
     explicit = {zone.strip().lower(): size for zone, size in args.get("zone_sizes", {}).items()}
     zones_at = at.zones if "zones" in args or not explicit else at.zone_sizes
     if not (written := args.get("zones", list(explicit))):
-        zones_at.error("required", f"a pool needs zones, such as [{placement.region or 'us-central1'}-a]; add them")
-    zones = resolve_zones(written, placement.region, zones_at)
+        zones_at.error(Rule.REQUIRED, f"a pool needs zones, such as [{context.region or 'us-central1'}-a]; add them")
+    zones = resolve_zones(written, context.region, zones_at)
     machine.check_zones(zones)
-    suffix = max((deployment_name(placement.settings.name, "", zone) for zone in zones), key=len, default="")
-    check_name(name, at, longest=63 - len(suffix), why=", to fit cluster, pool and zone in 63", letter_first=False)
+    suffix = max((deployment_name(context.settings.name, "", zone) for zone in zones), key=len, default="")
+    check_pool_names(name, args, at, longest=63 - len(suffix), why=", to fit cluster, pool and zone in 63")
     size = resolve_size(args, at, default=sum(explicit.values()) if explicit else 1)
     pool = resolve_pool(
         name,
@@ -98,35 +142,86 @@ def resolve_gcp_pool(name: str, args: GcpPoolArgs, placement: Placement, at: At)
         rollout=resolve_rollout(args.get("rollout", {}), at.rollout, spot=machine.interruptible),
         cards=machine.hardware.cards,
         gpu_taint=True,
+        own_sharing_config=context.own_sharing_configs,
+        kubelet=resolve_kubelet(args.get("kubelet", {}), at.kubelet),
+        waivers=machine.waivers,
     )
-    _check_kubelet_labels(pool)
+    check_kubelet_labels(pool, at.labels)
     sizes = split_over_zones(size, list(zones), explicit, at) if zones else {}
     if size.autoscaled and not machine.hardware.shape and any(share.min == 0 for share in sizes.values()):
-        at.autoscaling.min.error("scaling", "the autoscaler cannot grow from 0 without a node's shape; add `capacity`")
-    return GcpPool(pool, machine, image, sizes)
+        at.autoscaling.min.error(
+            Rule.SCALING, "the autoscaler cannot grow from 0 without a node's shape; add `capacity`"
+        )
+    chosen = "service_account" in args
+    account = worker_account(
+        _email(args, context, at),
+        plane.account,
+        at.service_account if chosen else at.entry.service_account,
+        limit=context.settings.edition.limits_shared_accounts,
+        chosen=chosen,
+    )
+    return GcpPool(pool, machine, image, account, sizes), _gpu_node(pool, machine, system, at)
 
 
-def _node_machine(args: GcpMachineArgs, placement: Placement, at: At, *, held: bool = False) -> tuple[Machine, Text]:
+def _gpu_node(pool: Pool, machine: Machine, system: NodeSystem, at: At) -> GpuNode | None:
+    if not pool.gpus:
+        return None
+    shape = machine.hardware.shape
+    return GpuNode(
+        pool=pool.name,
+        gpus=pool.gpus,
+        system=system,
+        kernel_flavor="gcp",
+        memory_mib=shape.memory_mib if shape else None,
+        memory_at=at.machine_type,
+        waivers=machine.waivers,
+        at=at,
+    )
+
+
+def _email(args: GcpMachineArgs, context: ClusterContext, at: At) -> Text | None:
+    if "service_account" in args:
+        return at.service_account.checked(args["service_account"], service_account_email)
+    return context.service_account
+
+
+def _node_machine(
+    args: GcpMachineArgs, context: ClusterContext, at: At, own_patches: Sequence[Patch], *, held: bool = False
+) -> tuple[Machine, Text, NodeSystem]:
     if args.get("provisioning") in (Provisioning.FLEX_START, Provisioning.RESERVATION_BOUND):
         at.provisioning.reject(
-            "provisioning",
+            Rule.PROVISIONING,
             f"Cluster API's GCP provider cannot ask for {args['provisioning']}; use standard, spot or preemptible, "
             "or an instance template and group",
         )
-    machine = resolve_machine(args, at)
+    machine = resolve_machine(args, context.settings.edition, at, is_node=True)
+    check_key_serves(machine.kms_key, context.region, at.boot_disk.kms_key)
+    written = args.get("image")
+    name = written.rpartition("/")[2] if isinstance(written, str) else ""
+    system = resolve_system(args.get("os"), name, machine.waivers, at, at.image)
+    patches = [*own_patches, *context.settings.patches]
+    may_get_kubeadm = any(patch.value_for(path) for patch in patches for path in _WAYS_TO_KUBEADM)
     if "image" not in args:
-        placement.settings.at.machine_defaults.image.error(
-            "required", "nodes need an image that holds kubeadm, from Kubernetes image-builder; add one"
+        at.entry.machine_defaults.image.error(
+            Rule.REQUIRED, "nodes need an image that holds kubeadm, from Kubernetes image-builder; add one"
         )
-        return machine, ""
+        return machine, "", system
 
     def node_image(text: str, at: At) -> str:
-        path = image_path(text, placement.project, machine.hardware, at)
-        if placement.settings.version and not held:
-            _check_image_version(path, placement.settings.version, machine.waivers, at)
+        path = image_path(text, context.project, machine.hardware, at)
+        if _STOCK_IMAGE.match(path) and not may_get_kubeadm:
+            machine.waivers.refuse(
+                at,
+                Rule.STOCK_IMAGE,
+                "Google's public images hold no kubeadm, so these nodes would bill and never join; "
+                "build one with Kubernetes image-builder",
+                allow_hint(Rule.STOCK_IMAGE),
+            )
+        if context.settings.version and not held:
+            _check_image_version(path, context.settings.version, machine.waivers, at)
         return path
 
-    return machine, at.image.checked(args["image"], node_image)
+    return machine, at.image.checked(args["image"], node_image), system
 
 
 def _check_image_version(path: str, version: Version, waivers: Waivers, at: At) -> None:
@@ -135,21 +230,6 @@ def _check_image_version(path: str, version: Version, waivers: Waivers, at: At) 
         return
     fix = f"use an image of {version}, or set `holdUpgrade` on a pool that should wait"
     if int(stated[1]) != version.minor:
-        waivers.refuse(at, "image-version", f"{name} holds Kubernetes 1.{stated[1]}, not {version}; {fix}")
+        waivers.refuse(at, Rule.IMAGE_VERSION, f"{name} holds Kubernetes 1.{stated[1]}, not {version}; {fix}")
     elif stated[2] and int(stated[2]) != version.patch:
-        at.warn("image-version", f"{name} holds Kubernetes 1.{stated[1]}.{stated[2]}, not {version}; {fix}")
-
-
-def _check_kubelet_labels(pool: Pool) -> None:
-    for key in pool.unsynced_labels:
-        reserved = in_domain(key, "kubernetes.io", "k8s.io")
-        if reserved and key not in _KUBELET_LABELS and not in_domain(key, *_KUBELET_DOMAINS):
-            pool.at.labels[key].error(
-                "label",
-                "kubelet will not start with this label, and Cluster API does not copy it; use your own domain, "
-                "node-role.kubernetes.io or node-restriction.kubernetes.io",
-            )
-    if (length := len(joined(pool.unsynced_labels))) > _LONGEST_KUBELET_FLAG:
-        pool.at.labels.error(
-            "label", f"these take {length} characters, and kubelet's flag holds {_LONGEST_KUBELET_FLAG}; drop some"
-        )
+        at.warn(Rule.IMAGE_VERSION, f"{name} holds Kubernetes 1.{stated[1]}.{stated[2]}, not {version}; {fix}")

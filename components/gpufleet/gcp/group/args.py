@@ -3,15 +3,43 @@
 from typing import Any, NotRequired, TypedDict
 
 from gpufleet.capi.args import AutoscalingArgs
-from gpufleet.gcp.template.plan import TemplateRef
-from gpufleet.inputs.later import TextInput
+from gpufleet.editions import EntryArgs
+from gpufleet.gcp.template.args import TemplateRef
+from gpufleet.values.outputs import TextInput
+
+
+class MetricArgs(TypedDict):
+    """A Cloud Monitoring metric that counts the work waiting for the whole group."""
+
+    name: str
+    """Such as `pubsub.googleapis.com/subscription/num_undelivered_messages`."""
+    filter: NotRequired[TextInput]
+    """Picks its time series, as in `resource.type = pubsub_subscription AND resource.labels.subscription_id = jobs`.
+    Default: Google's, which takes only the metrics of VMs."""
+    per_instance: float
+    """How much of the metric one VM handles."""
+
+
+class GroupHealthCheckArgs(TypedDict):
+    """A probe of each VM. One that keeps failing it is recreated."""
+
+    port: int
+    """The port to probe."""
+    path: NotRequired[str]
+    """An HTTP path that must answer 200. Default: only a TCP connection is tried."""
+    initial_delay_seconds: NotRequired[int]
+    """How long a new VM may take to pass, up to 3600. Default: 600, or 1800 if it installs its driver."""
+    open_firewall: NotRequired[bool]
+    """Admits Google's probes to `port`. Default: true, if the template names its network."""
 
 
 class GroupAutoscalingArgs(AutoscalingArgs):
     """The bounds of an autoscaled group."""
 
     cpu_utilization: NotRequired[float]
-    """The CPU load to hold, above 0 and at most 1. Default: 0.6."""
+    """The CPU load to hold, above 0 and at most 1. Default: 0.6, unless there is a `metric`."""
+    metric: NotRequired[MetricArgs]
+    """Scales on a queue's length or the like, which can take the group to and from 0 VMs. Default: none."""
 
 
 class GroupRolloutArgs(TypedDict):
@@ -25,7 +53,7 @@ class GroupRolloutArgs(TypedDict):
     """False leaves running VMs on the old template. Default: true, except for `flex-start`."""
 
 
-class GcpInstanceGroupArgs(TypedDict):
+class GcpInstanceGroupArgs(EntryArgs):
     """A managed instance group."""
 
     template_ref: NotRequired[TemplateRef]
@@ -40,11 +68,21 @@ class GcpInstanceGroupArgs(TypedDict):
     """A fixed number of VMs. Default: 1, unless `autoscaling` is set."""
     autoscaling: NotRequired[GroupAutoscalingArgs]
     """Bounds for Google's autoscaler, in place of `replicas`. Default: a fixed size."""
+    external_size: NotRequired[bool]
+    """Leaves the size to others, in place of `replicas` and `autoscaling`. A new group is empty. Default: false."""
+    health_check: NotRequired[GroupHealthCheckArgs]
+    """Default: a VM is recreated only if it stops."""
+    workload_policy: NotRequired[TextInput]
+    """The name or link of a workload policy, which GB200 and GB300 groups need. Default: none."""
     rollout: NotRequired[GroupRolloutArgs]
     """How VMs are replaced."""
     resize_request: NotRequired[bool]
     """Asks for all `replicas` flex-start VMs at once, where false takes them one by one. A new count asks for a
-    new batch beside the VMs that still run. Default: true for `flex-start`."""
+    new batch beside the VMs that still run, and cancels one that is still queued. Default: true for `flex-start`."""
+    deletion_protection: NotRequired[bool]
+    """Refuses to destroy, remove, rename or replace the group. Default: false; from edition 2, true."""
+    allow: NotRequired[list[str]]
+    """Rules whose refusals become warnings, such as `placement`. Default: none."""
     live_checks: NotRequired[bool]
     """Asks Google about machine types, images, reservations and quota at preview. Default: false."""
     overrides: NotRequired[dict[str, Any]]

@@ -1,17 +1,22 @@
-from typing import Any
+from dataclasses import replace
+from typing import cast
 
 import pulumi
 
 from gpufleet.gcp.group.args import GcpInstanceGroupArgs
-from gpufleet.gcp.group.inputs import autoscaler_inputs, manager_inputs, resize_request_inputs
-from gpufleet.gcp.group.plan import prepare_group
-from gpufleet.gcp.live import check_live
-from gpufleet.gcp.resources import compute_resource
-from gpufleet.inputs.accept import accept
-from gpufleet.inputs.trees import Json
+from gpufleet.gcp.group.order import declare_order
+from gpufleet.gcp.group.plan import GroupPlan
+from gpufleet.gcp.group.render import RenderedGroup
+from gpufleet.gcp.group.section import SECTION
+from gpufleet.gcp.resources import Declared
+from gpufleet.machines.guard import declare_guard
+from gpufleet.sections.component import Component
+from gpufleet.sections.section import Entry
+from gpufleet.values.outputs import when_known
+from gpufleet.values.trees import with_value
 
 
-class GcpInstanceGroup(pulumi.ComponentResource):
+class GcpInstanceGroup(Component[GroupPlan, RenderedGroup]):
     """A zonal or regional managed instance group of GPU VMs."""
 
     self_link: pulumi.Output[str]
@@ -20,18 +25,33 @@ class GcpInstanceGroup(pulumi.ComponentResource):
     """The group's URL, for a load balancer."""
 
     def __init__(self, name: str, args: GcpInstanceGroupArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        plan, opts = accept(name, args, opts, GcpInstanceGroupArgs, prepare_group, lambda p: check_live(p.demands))
-        super().__init__("gpufleet:index:GcpInstanceGroup", name, None, opts)
+        super().__init__(SECTION, name, args, opts)
 
-        def child(kind: str, inputs: Json) -> Any:
-            scoped = f"Region{kind}" if plan.regional else kind
-            return compute_resource(scoped, name, inputs, pulumi.ResourceOptions(parent=self), plan.at)
-
-        manager = child("InstanceGroupManager", manager_inputs(plan))
-        if plan.size.autoscaled:
-            child("Autoscaler", autoscaler_inputs(plan, manager.self_link))
-        if plan.resize_request and plan.size.max:
-            child("ResizeRequest", resize_request_inputs(plan, manager.name))
+    def _declare(self, entry: Entry[GroupPlan, RenderedGroup], rendered: RenderedGroup) -> None:
+        name, protected = entry.name, entry.plan.protected
+        manager = self._manager(name, rendered, protected=protected)
+        declared = [manager]
+        if rendered.autoscaler:
+            options = pulumi.ResourceOptions(parent=self)
+            if entry.plan.scaling.cpu_utilization is None:
+                # The provider sees no change when a CPU target is removed, and keeps it. The description does change.
+                options.replace_on_changes, options.delete_before_replace = ["description"], True
+            declared.append(rendered.autoscaler.declare(name, options, target=manager.self_link))
+        ordered: pulumi.Input[list[Declared]] = (
+            declare_order(self, name, rendered.order, manager) if rendered.order else []
+        )
+        guarded = when_known(ordered, lambda more: cast(list[pulumi.Resource], [*declared, *more]))
+        declare_guard(self, name, guarded, protected=protected)
         self.self_link = manager.self_link
         self.instance_group = manager.instance_group
-        self.register_outputs({"self_link": self.self_link, "instance_group": self.instance_group})
+
+    def _manager(self, name: str, rendered: RenderedGroup, *, protected: bool) -> Declared:
+        options = pulumi.ResourceOptions(parent=self, protect=protected or None)
+        child = pulumi.ResourceOptions(parent=self)
+        manager = rendered.manager
+        if rendered.health_check:
+            link = rendered.health_check.declare(name, child).self_link
+            manager = replace(manager, inputs=with_value(manager.inputs, "auto_healing_policies.health_check", link))
+        if rendered.firewall:
+            options.depends_on = [cast(pulumi.Resource, rendered.firewall.declare(name, child))]
+        return manager.declare(name, options)

@@ -3,8 +3,10 @@
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
-from gpufleet.gcp.args import GcpMachineArgs
-from gpufleet.inputs.later import TextInput
+from gpufleet.checks.references import Referable
+from gpufleet.editions import EntryArgs
+from gpufleet.gcp.args import GcpVmArgs
+from gpufleet.values.outputs import TextInput
 
 
 class TerminationAction(StrEnum):
@@ -42,7 +44,7 @@ class ExtraDiskArgs(TypedDict):
     """Default: the boot disk's type."""
 
 
-class GcpInstanceTemplateArgs(GcpMachineArgs):
+class GcpInstanceTemplateArgs(GcpVmArgs, EntryArgs):
     """A Compute Engine instance template with GPUs."""
 
     project: NotRequired[str]
@@ -83,3 +85,7 @@ class GcpInstanceTemplateArgs(GcpMachineArgs):
     """Keeps a replaced or destroyed template, for groups in other stacks. Default: false."""
     overrides: NotRequired[dict[str, Any]]
     """An RFC 7386 merge into the inputs of the provider's resource. Default: none."""
+
+
+class TemplateRef(Referable):
+    """A GcpInstanceTemplate component."""

@@ -3,23 +3,23 @@
 import base64
 import re
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.editions import Edition
 from gpufleet.gcp.hardware import Hardware
 from gpufleet.gcp.images import image_path
 from gpufleet.gcp.machine import Machine
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs
-from gpufleet.inputs.later import Text, when_known
-from gpufleet.inputs.problems import At
+from gpufleet.gcp.template.driver import check_image, check_installer, needs_special_driver
+from gpufleet.values.outputs import Text, when_known
 
-_PLAIN_IMAGE = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-{arch}"
-_DRIVER_IMAGE = (
-    "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-{arch}-with-nvidia-580"
-)
-
-# Google's installer may reboot the VM, and exits with 0 when it does. Startup scripts run again after a
-# reboot, so nvidia-smi alone decides whether the work is done. `lts` is the 580 branch, which runs every GPU;
-# `binary` mode has the proprietary modules that V100 and P4 need. It finds vWS and vGPU drivers by itself.
-_INSTALL_DRIVER = """\
+# Both scripts go into templates, so a change to either needs a new edition. `lts` is the 580 branch, which runs every
+# GPU, and `binary` mode has the proprietary modules that V100 and P4 need. The installer finds vWS and vGPU by itself.
+_INSTALL_DRIVER = Path(__file__).parent / "scripts/install_driver.sh"
+_INSTALL_NEWEST_ONCE = """\
 #!/bin/bash
 set -euo pipefail
 if ! nvidia-smi >/dev/null 2>&1; then
@@ -47,47 +47,68 @@ chmod +x "$script"
 class Boot:
     image: Text
     startup_script: Text | None
+    installs_driver: bool
 
 
-def resolve_boot(args: GcpInstanceTemplateArgs, machine: Machine, at: At) -> Boot:
+def resolve_boot(args: GcpInstanceTemplateArgs, machine: Machine, edition: Edition, at: At) -> Boot:
     hardware = machine.hardware
     own_image = "image" in args
-    needs_installer = bool(hardware.gpu_count) and not _ready_made_driver_fits(hardware)
-    install = args.get("install_driver", needs_installer and not own_image)
-    if install and not hardware.gpu_count:
-        at.install_driver.error("driver", "this machine has no GPU; add `gpu`, or remove this")
-    elif install and machine.secure_boot:
-        at.shielded_vm.secure_boot.error(
-            "secure-boot", "Secure Boot refuses a driver that is built at first boot; use an image with a signed one"
-        )
-    elif install and hardware.workstation and _is_legacy(hardware):
-        at.gpu.type.warn("driver", "Google's installer may pick a workstation driver too new for this card; test it")
+    needs_installer = bool(hardware.gpu_count) and needs_special_driver(hardware)
+    installs = args.get("install_driver", needs_installer and not own_image)
+    if installs:
+        check_installer(machine, at)
+        _warn_of_installer(args, hardware, edition, at)
 
     def own(text: str, at: At) -> str:
         if hardware.gpu_count and "install_driver" not in args and not re.search("nvidia|cuda|gpu|cu1", text):
-            at.warn("driver", "set `installDriver` to true if this image has no NVIDIA driver, or to false if it has")
-        return image_path(text, args.get("project"), hardware, at)
+            at.warn(
+                Rule.DRIVER, "set `installDriver` to true if this image has no NVIDIA driver, or to false if it has"
+            )
+        path = image_path(text, args.get("project"), hardware, at)
+        check_image(path, machine, at, installs=installs)
+        return path
 
-    default = _PLAIN_IMAGE if install or needs_installer or not hardware.gpu_count else _DRIVER_IMAGE
+    is_plain = installs or needs_installer or not hardware.gpu_count
+    default = edition.vm_image if is_plain else edition.vm_image_with_driver
     image = at.image.checked(args["image"], own) if own_image else default.format(arch=hardware.series.arch)
-    script = when_known(args.get("startup_script"), _after_driver if install else _with_unix_newlines)
-    return Boot(image, script)  # type: ignore[arg-type]
+    finish = partial(_after_driver, _installer_script(hardware, edition)) if installs else _with_unix_newlines
+    return Boot(image, when_known(args.get("startup_script"), finish), installs)  # type: ignore[arg-type]
 
 
-def _ready_made_driver_fits(hardware: Hardware) -> bool:
-    """Google's accelerator images have the open modules, which need Turing or later, and no vGPU driver."""
-    return not (hardware.workstation or hardware.gpu_fraction < 1 or _is_legacy(hardware))
+def _warn_of_installer(args: GcpInstanceTemplateArgs, hardware: Hardware, edition: Edition, at: At) -> None:
+    if not edition.pins_driver_installer:
+        risk = "has no driver for this card" if _is_old_workstation(hardware) else "may drop this card"
+        at.install_driver.warn(
+            Rule.DRIVER_INSTALLER,
+            f"the VM runs the newest release of Google's installer, which {risk}, and never retries it; "
+            "`edition: 2` mends both, and replaces the template",
+        )
+    link = args.get("subnet", args.get("network", "default"))
+    if isinstance(link, str) and link.rpartition("/")[2] == "default" and not args.get("public_ip"):
+        at.public_ip.warn(
+            Rule.EGRESS,
+            "the driver is downloaded at first boot, and the default network has no Cloud NAT unless you added one; "
+            "set `publicIp`, or name a `subnet` that has one",
+        )
 
 
-def _is_legacy(hardware: Hardware) -> bool:
-    return bool(hardware.cards and hardware.cards.card.last_branch)
+def _installer_script(hardware: Hardware, edition: Edition) -> str:
+    if not edition.pins_driver_installer:
+        return _INSTALL_NEWEST_ONCE
+    is_old = _is_old_workstation(hardware)
+    release = edition.driver_installer_for_old_workstations if is_old else edition.driver_installer
+    return _INSTALL_DRIVER.read_text(encoding="utf-8").replace("@RELEASE@", release)
+
+
+def _is_old_workstation(hardware: Hardware) -> bool:
+    return bool(hardware.workstation and hardware.cards and hardware.cards.card.last_branch)
 
 
 def _with_unix_newlines(script: str | None) -> str | None:
     return script and script.replace("\r\n", "\n")
 
 
-def _after_driver(script: str | None) -> str:
+def _after_driver(installer: str, script: str | None) -> str:
     if not (script := _with_unix_newlines(script)):
-        return _INSTALL_DRIVER
-    return _INSTALL_DRIVER + _RUN_USER_SCRIPT.format(encoded=base64.b64encode(script.encode()).decode())
+        return installer
+    return installer + _RUN_USER_SCRIPT.format(encoded=base64.b64encode(script.encode()).decode())

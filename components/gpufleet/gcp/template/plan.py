@@ -1,28 +1,32 @@
-"""A checked instance template, rendered as the inputs of the provider's resource."""
+"""A checked instance template, with every default filled in."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
-from gpufleet.gcp.identities import SCOPES, service_account_email
+from gpufleet.checks.names import check_name
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.editions import resolve_edition
 from gpufleet.gcp.images import resolve_project
-from gpufleet.gcp.links import check_link
-from gpufleet.gcp.machine import LARGEST_DISK_GIB, Machine, known_disk_type, resolve_machine
-from gpufleet.gcp.overrides import overridden, resolve_overrides
+from gpufleet.gcp.kms_keys import check_key_serves
+from gpufleet.gcp.links import check_link, is_bare
+from gpufleet.gcp.machine import LARGEST_DISK_GIB, Disk, Machine, check_local_ssds, known_disk_type, resolve_machine
+from gpufleet.gcp.overrides import check_overridden, resolve_overrides
 from gpufleet.gcp.places import check_sold_in, region_of, resolve_region, resolve_zones
-from gpufleet.gcp.template.args import GcpInstanceTemplateArgs, NicType
+from gpufleet.gcp.resources import ComputeResource
+from gpufleet.gcp.service_accounts import service_account_email
+from gpufleet.gcp.template.args import ExtraDiskArgs, GcpInstanceTemplateArgs
+from gpufleet.gcp.template.args import TemplateRef as TemplateRef
 from gpufleet.gcp.template.boot import Boot, resolve_boot
-from gpufleet.gcp.template.scheduling import Scheduling, resolve_scheduling, scheduling_inputs
-from gpufleet.inputs.later import Text
-from gpufleet.inputs.names import check_name
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, pruned
-from gpufleet.inputs.wording import quoted
+from gpufleet.gcp.template.nics import Nic, check_interfaces, check_nic_type, resolve_nics
+from gpufleet.gcp.template.scheduling import Scheduling, resolve_scheduling
+from gpufleet.values.outputs import Text, TextInput
+from gpufleet.values.trees import Json, list_at, value_at
+from gpufleet.values.wording import flow_style, quoted
 
 # The provider takes a prefix of 54 characters, and we end it with a hyphen.
 _LONGEST_NAME = 53
-_LOCAL_SSD = {"type": "SCRATCH", "disk_type": "local-ssd", "interface": "NVME", "disk_size_gb": 375}
 _MOST_LABELS = 64
 _LARGEST_METADATA_VALUE = 256 * 1024
 
@@ -33,78 +37,119 @@ class TemplatePlan:
     project: str | None
     region: str | None
     """Set only on a regional template."""
+    subnet_region: str | None
+    """Where its subnet is looked for by name, which a global template needs too."""
     zones: Sequence[str]
     machine: Machine
     image: Text
+    installs_driver: bool
     scheduling: Scheduling
+    extra_disks: Sequence[Disk]
+    nics: Sequence[Nic]
+    placement_policy: TextInput | None
+    service_account: Text | None
+    labels: Mapping[str, str]
+    tags: Sequence[str]
+    metadata: Json
     retain: bool
-    inputs: Json
-    at: At
+    overrides: Json
 
-    def as_template(self) -> tuple["TemplatePlan", Text]:
-        return self, self.name
+    @property
+    def subnets(self) -> list[object]:
+        """The subnet of each network interface, after overrides."""
+        if "network_interfaces" in self.overrides:
+            return [value_at(nic, "subnetwork") for nic in list_at(self.overrides, "network_interfaces")]
+        return [nic.subnet for nic in self.nics]
+
+    @property
+    def network(self) -> TextInput | None:
+        """The network of the first interface, after overrides. None if that names only a subnet."""
+        if "network_interfaces" in self.overrides:
+            return next((value_at(nic, "network") for nic in list_at(self.overrides, "network_interfaces")), None)
+        return self.nics[0].network
+
+    def region_of_subnets(self, provider_settings: Mapping[str, object]) -> str | None:
+        """Where the provider looks for a subnet that is given by name."""
+        zone, region = provider_settings.get("zone"), provider_settings.get("region")
+        return self.region or self.subnet_region or str(region or region_of(str(zone or ""))) or None
 
 
-@runtime_checkable
-class TemplateRef(Protocol):
-    """A GcpInstanceTemplate component."""
-
-    def as_template(self) -> tuple[TemplatePlan, Text]:
-        """The template, and the link that a group uses."""
+def resource_kind(region: str | None) -> str:
+    return "RegionInstanceTemplate" if region else "InstanceTemplate"
 
 
-def prepare_template(name: str, args: GcpInstanceTemplateArgs, at: At) -> TemplatePlan:
+def plan_template(name: str, args: GcpInstanceTemplateArgs, at: At) -> TemplatePlan:
     check_name(name, at, longest=_LONGEST_NAME, why=", since Google adds a suffix and stops at 63")
     project = resolve_project(args["project"], at.project) if "project" in args else None
     region = resolve_region(args["region"], at.region) if "region" in args else None
-    machine = resolve_machine(args, at, reserved="reservation" in args)
+    edition = resolve_edition(args, at)
+    machine = resolve_machine(args, edition, at, reserved="reservation" in args)
     zones = resolve_zones(args.get("zones", []), region, at.zones)
     machine.check_zones(zones)
     if region and not zones:
         check_sold_in(machine.hardware, region, machine.waivers, at.region)
     scheduling = resolve_scheduling(args, machine.provisioning, at)
-    boot = resolve_boot(args, machine, at)
+    boot = resolve_boot(args, machine, edition, at)
     hardware = machine.hardware
     if not args.keys() & {"gpu", "machine_type"}:
-        at.warn("required", f"with no `gpu` or `machineType`, this is an {hardware.machine_type} with no GPU")
+        at.warn(Rule.REQUIRED, f"with no `gpu` or `machineType`, this is an {hardware.machine_type} with no GPU")
     zone_regions = {region_of(zone) for zone in zones}
     used_in = region or (zone_regions.pop() if len(zone_regions) == 1 else None)
     _check_links(args, used_in, at)
-    inputs = {
-        "name_prefix": f"{name}-",
-        "project": project,
-        # A global template needs a region only to find its subnets by name.
-        "region": used_in if region or "subnet" in args else None,
-        "machine_type": hardware.machine_type,
-        # A template takes the accelerator's bare name, where an instance takes a URL.
-        "guest_accelerators": hardware.accelerator and [{"type": hardware.accelerator, "count": hardware.gpu_count}],
-        **scheduling_inputs(scheduling, machine),
-        "disks": _disks(args, machine, boot, at),
-        "resource_policies": args.get("placement_policy"),
-        "service_account": _service_account(args, machine, at),
-        "shielded_instance_config": machine.shielded
-        and {
-            "enable_secure_boot": machine.shielded.secure_boot,
-            "enable_vtpm": machine.shielded.vtpm,
-            "enable_integrity_monitoring": machine.shielded.integrity_monitoring,
-        },
-        "labels": _labels(args.get("labels", {}), at.labels),
-        "tags": sorted({check_name(tag, at.tags[index], longest=63) for index, tag in enumerate(args.get("tags", []))}),
-        "metadata": _metadata(args, boot, at),
-    }
-    inputs = pruned(inputs) | {"network_interfaces": _interfaces(args, machine, at)}
+    check_key_serves(machine.kms_key, used_in, at.boot_disk.kms_key)
+    nics = resolve_nics(args, machine, at)
     return TemplatePlan(
         name=name,
         project=project,
         region=region,
+        subnet_region=used_in if "subnet" in args or any(is_bare(nic.subnet) for nic in nics) else None,
         zones=list(zones),
         machine=machine,
         image=boot.image,
+        installs_driver=boot.installs_driver,
         scheduling=scheduling,
+        extra_disks=[
+            _extra_disk(disk, machine, at.extra_disks[n]) for n, disk in enumerate(args.get("extra_disks", []))
+        ],
+        nics=nics,
+        placement_policy=args.get("placement_policy"),
+        service_account=_service_account(args, machine, at),
+        labels=_labels(args.get("labels", {}), at.labels),
+        tags=sorted({check_name(tag, at.tags[index], longest=63) for index, tag in enumerate(args.get("tags", []))}),
+        metadata=_metadata(args, boot, at),
         retain=args.get("retain", False),
-        inputs=overridden(inputs, resolve_overrides(args.get("overrides", {}), at.overrides)),
-        at=at,
+        overrides=resolve_overrides(args.get("overrides", {}), resource_kind(region), at.overrides),
     )
+
+
+def check_rendered(plan: TemplatePlan, template: ComputeResource, at: At) -> None:
+    sources = ("source_image", "source", "source_snapshot")
+    disks = list_at(template.inputs, "disks")
+    boot = [disk for disk in disks if value_at(disk, "boot")] or disks[:1]
+    if plan.overrides and not any(value_at(disk, key) is not None for disk in boot for key in sources):
+        at.overrides["disks"].reject(
+            Rule.OVERRIDES,
+            "this list replaces ours, and leaves the boot disk with no image; "
+            f"start it with {flow_style(list_at(template.before_overrides, 'disks')[0])}, and add your fields to that",
+        )
+    check_overridden(template, plan.machine.waivers, at.overrides)
+    nics_at = at.overrides["networkInterfaces"] if "network_interfaces" in plan.overrides else at.extra_nics
+    check_interfaces(list_at(template.inputs, "network_interfaces"), plan.machine, plan.project, nics_at)
+    for index, nic in enumerate(list_at(plan.overrides, "network_interfaces")):
+        check_nic_type(value_at(nic, "nic_type"), plan.machine, nics_at[index]["nicType"])
+    scratch = sum(value_at(disk, "type") == "SCRATCH" for disk in list_at(plan.overrides, "disks"))
+    if (shape := plan.machine.hardware.shape) and not shape.local_ssd_gib:
+        check_local_ssds(plan.machine.hardware, scratch, plan.machine.waivers, at.overrides["disks"])
+
+
+def check_with_provider(plan: TemplatePlan, settings: Mapping[str, object], at: At) -> None:
+    if any(map(is_bare, plan.subnets)) and not plan.region_of_subnets(settings):
+        plan.machine.waivers.doubt(
+            at.subnet if is_bare(plan.nics[0].subnet) else at.extra_nics,
+            Rule.SUBNET_REGION,
+            "the provider cannot find a subnet by name without a region; set `zones`, or write the subnet as "
+            "regions/REGION/subnetworks/NAME",
+        )
 
 
 def _check_links(args: GcpInstanceTemplateArgs, region: str | None, at: At) -> None:
@@ -119,55 +164,29 @@ def _check_links(args: GcpInstanceTemplateArgs, region: str | None, at: At) -> N
             check_link(link, collection, region, link_at)
 
 
-def _disks(args: GcpInstanceTemplateArgs, machine: Machine, boot: Boot, at: At) -> list[Json]:
-    disks: list[Json] = [
-        {"boot": True, "source_image": boot.image, "disk_type": machine.disk_type, "disk_size_gb": machine.disk_gib}
-    ]
+def _extra_disk(args: ExtraDiskArgs, machine: Machine, at: At) -> Disk:
     series = machine.hardware.series
-    for index, disk in enumerate(args.get("extra_disks", [])):
-        disk_at = at.extra_disks[index]
-        kind = known_disk_type(disk.get("type", machine.disk_type), machine.waivers, disk_at.type)
-        if series.exact and kind.startswith("pd-") and kind not in series.boot_disks:
-            message = f"{machine.hardware.machine_type} takes no {kind} disk; use {series.boot_disks[0]}"
-            machine.waivers.refuse(disk_at.type, "disk-type", message)
-        size = disk_at.size_gib.within(disk["size_gib"], 4, LARGEST_DISK_GIB, "disk-size")
-        disks.append({"boot": False, "disk_type": kind, "disk_size_gb": size})
-    return [{**disk, "auto_delete": True} for disk in [*disks, *[_LOCAL_SSD] * machine.local_ssds]]
+    kind = known_disk_type(args.get("type", machine.disk_type), machine.waivers, at.type)
+    if series.exact and kind.startswith("pd-") and kind not in series.boot_disks:
+        message = f"{machine.hardware.machine_type} takes no {kind} disk; use {series.boot_disks[0]}"
+        machine.waivers.refuse(at.type, Rule.DISK_TYPE, message)
+    return Disk(kind, at.size_gib.within(args["size_gib"], 4, LARGEST_DISK_GIB, Rule.DISK_SIZE))
 
 
-def _interfaces(args: GcpInstanceTemplateArgs, machine: Machine, at: At) -> list[Json]:
-    nic_type = machine.hardware.series.nic
-    first = {
-        "network": args.get("network", None if "subnet" in args else "default"),
-        "subnetwork": args.get("subnet"),
-        "nic_type": nic_type,
-    }
-    interfaces: list[Json] = [pruned(first) | ({"access_configs": [{}]} if args.get("public_ip") else {})]
-    for index, nic in enumerate(args.get("extra_nics", [])):
-        if nic_type and nic.get("type") is NicType.VIRTIO_NET:
-            at.extra_nics[index].type.error("nic", f"{machine.hardware.machine_type} has no VirtIO; use {nic_type}")
-        elif nic.get("type") is NicType.MRDMA and machine.hardware.series.exact and not machine.hardware.series.rdma:
-            at.extra_nics[index].type.error("nic", f"{machine.hardware.machine_type} has no RDMA; leave `type` out")
-        interfaces.append(
-            pruned({"subnetwork": nic["subnet"], "nic_type": nic["type"].value if "type" in nic else nic_type})
-        )
-    return interfaces
-
-
-def _service_account(args: GcpInstanceTemplateArgs, machine: Machine, at: At) -> Json | None:
+def _service_account(args: GcpInstanceTemplateArgs, machine: Machine, at: At) -> Text | None:
     if "service_account" in args:
-        return {"email": at.service_account.checked(args["service_account"], service_account_email), "scopes": SCOPES}
-    # The vGPU driver of a fractional GPU authenticates the VM.
-    return {"email": "default", "scopes": SCOPES} if machine.hardware.gpu_fraction < 1 else None
+        return at.service_account.checked(args["service_account"], service_account_email)
+    # The vGPU driver of a fractional GPU authenticates the VM, so that VM needs an account.
+    return "default" if machine.hardware.gpu_fraction < 1 else None
 
 
 def _labels(labels: dict[str, str], at: At) -> dict[str, str]:
     if len(labels) > _MOST_LABELS:
-        at.error("label", f"a VM takes at most {_MOST_LABELS} labels; remove some")
+        at.error(Rule.LABEL, f"a VM takes at most {_MOST_LABELS} labels; remove some")
     for key, value in labels.items():
         if not key[:1].isalpha() or not all(re.fullmatch(r"[\w-]{0,63}", t) and t == t.lower() for t in (key, value)):
             at[key].error(
-                "label",
+                Rule.LABEL,
                 f"{quoted(f'{key}: {value}')} is not a Google label; use at most 63 lower-case letters, digits, "
                 "'-' and '_' on each side, and start the key with a letter",
             )
@@ -178,11 +197,11 @@ def _metadata(args: GcpInstanceTemplateArgs, boot: Boot, at: At) -> Json:
     metadata: Json = dict(args.get("metadata", {}))
     for key, value in metadata.items():
         if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", key):
-            at.metadata[key].error("metadata", "a metadata key takes at most 128 letters, digits, '-' and '_'")
+            at.metadata[key].error(Rule.METADATA, "a metadata key takes at most 128 letters, digits, '-' and '_'")
         _check_metadata_size(value, at.metadata[key])
     if boot.startup_script is not None:
         if "startup-script" in metadata:
-            at.metadata["startup-script"].error("metadata", "gpufleet writes this key; move it to `startupScript`")
+            at.metadata["startup-script"].error(Rule.METADATA, "gpufleet writes this key; move it to `startupScript`")
         _check_metadata_size(boot.startup_script, at.startup_script)
         metadata["startup-script"] = boot.startup_script
     return metadata
@@ -190,4 +209,4 @@ def _metadata(args: GcpInstanceTemplateArgs, boot: Boot, at: At) -> Json:
 
 def _check_metadata_size(value: object, at: At) -> None:
     if isinstance(value, str) and len(value.encode()) > _LARGEST_METADATA_VALUE:
-        at.error("metadata", f"Google allows {_LARGEST_METADATA_VALUE // 1024} KiB; fetch the rest at boot")
+        at.error(Rule.METADATA, f"Google allows {_LARGEST_METADATA_VALUE // 1024} KiB; fetch the rest at boot")

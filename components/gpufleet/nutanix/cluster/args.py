@@ -2,8 +2,8 @@
 
 from typing import NotRequired, TypedDict
 
-from gpufleet.capi.args import ChartArgs, ClusterArgs, PoolArgs
-from gpufleet.inputs.credentials import CredentialsArgs
+from gpufleet.capi.args import ChartArgs, ClusterArgs, ImageAddonArgs, PoolArgs
+from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.nutanix.args import NutanixMachineArgs, PrismArgs
 
 
@@ -11,9 +11,9 @@ class ControlPlaneEndpointArgs(TypedDict):
     """The Kubernetes API's address, which kube-vip holds."""
 
     host: str
-    """A free IPv4 address in the nodes' subnet, outside its DHCP range, or a DNS name for one."""
+    """A free IPv4 address in the nodes' subnet, outside its DHCP range."""
     port: NotRequired[int]
-    """Default: 6443."""
+    """Default: 6443, which the API server listens on. Another needs a forwarder, and a patch for kube-vip."""
 
 
 class RegistryArgs(TypedDict):
@@ -22,7 +22,7 @@ class RegistryArgs(TypedDict):
     url: str
     """Such as `https://docker.io`."""
     credentials: NotRequired[CredentialsArgs]
-    """Credentials with a `username` and a `password`. Default: none."""
+    """Credentials with a `username` and a `password`. Only Amazon's, Google's and Azure's registries may go without."""
 
 
 class NutanixControlPlaneArgs(NutanixMachineArgs):
@@ -33,7 +33,7 @@ class NutanixControlPlaneArgs(NutanixMachineArgs):
 
 
 class NutanixPoolArgs(NutanixMachineArgs, PoolArgs):
-    """A pool of nodes."""
+    """A pool of nodes. `gpuTaint` defaults to false and, with a GPU, `rollout.maxSurge` to 0."""
 
 
 class NutanixAddonsArgs(TypedDict):
@@ -41,10 +41,12 @@ class NutanixAddonsArgs(TypedDict):
 
     gpu_operator: NotRequired[ChartArgs]
     """NVIDIA's GPU Operator, if a pool has GPUs."""
+    autoscaler: NotRequired[ImageAddonArgs]
+    """The cluster autoscaler, in the management cluster, if a pool is autoscaled. From edition 2."""
 
 
 class NutanixClusterArgs(ClusterArgs):
-    """A GPU cluster on Nutanix."""
+    """A GPU cluster on Nutanix. `serviceCidr` defaults to `10.128.0.0/12`."""
 
     prism: PrismArgs
     """The Prism Central that runs the machines."""

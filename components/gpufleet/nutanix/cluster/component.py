@@ -1,13 +1,16 @@
 import pulumi
 
 from gpufleet.capi.declare import DeclaredCluster
-from gpufleet.inputs.accept import accept
+from gpufleet.capi.objects import Manifests
+from gpufleet.live.cluster import connect
 from gpufleet.nutanix.cluster.args import NutanixClusterArgs
-from gpufleet.nutanix.cluster.manifests import prepare_cluster
-from gpufleet.nutanix.live import check_live
+from gpufleet.nutanix.cluster.plan import ClusterPlan
+from gpufleet.nutanix.cluster.section import SECTION
+from gpufleet.sections.component import Component
+from gpufleet.sections.section import Entry
 
 
-class NutanixCluster(pulumi.ComponentResource):
+class NutanixCluster(Component[ClusterPlan, Manifests]):
     """A GPU Kubernetes cluster on Nutanix, declared in a management cluster that runs CAREN."""
 
     endpoint: pulumi.Output[str]
@@ -16,16 +19,8 @@ class NutanixCluster(pulumi.ComponentResource):
     """An administrator's kubeconfig, as a secret. Absent with `wait: false`."""
 
     def __init__(self, name: str, args: NutanixClusterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        manifests, opts = accept(
-            name,
-            args,
-            opts,
-            NutanixClusterArgs,
-            prepare_cluster,
-            lambda manifests: check_live(manifests.plan.demands),
-            live_by_default=True,
-        )
-        super().__init__("gpufleet:index:NutanixCluster", name, None, opts)
-        self.kubeconfig = DeclaredCluster(self, manifests).kubeconfig()
-        self.endpoint = pulumi.Output.from_input(f"https://{manifests.plan.host}:{manifests.plan.port}")
-        self.register_outputs({"endpoint": self.endpoint, "kubeconfig": self.kubeconfig})
+        super().__init__(SECTION, name, args, opts)
+
+    def _declare(self, entry: Entry[ClusterPlan, Manifests], rendered: Manifests) -> None:
+        self.kubeconfig = DeclaredCluster(self, rendered, connect).kubeconfig()
+        self.endpoint = pulumi.Output.from_input(f"https://{entry.plan.host}:{entry.plan.port}")

@@ -1,20 +1,26 @@
 """The control plane and the pools of a cluster."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from gpufleet.capi.args import KubeletArgs
+from gpufleet.capi.kubelet import Kubelet, resolve_kubelet
 from gpufleet.capi.labels import in_domain
-from gpufleet.capi.pool import Capacity, Pool, resolve_pool
-from gpufleet.capi.scaling import resolve_rollout, resolve_size
+from gpufleet.capi.pool import Capacity, Pool, check_pool_names, resolve_pool
+from gpufleet.capi.scaling import resolve_rollout
 from gpufleet.capi.settings import ClusterSettings
-from gpufleet.inputs.names import check_name
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import quoted
-from gpufleet.nutanix.args import NutanixMachineArgs
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Lifted, Rule
+from gpufleet.checks.waivers import Waivers, allowed_rules
+from gpufleet.machines.sizes import resolve_size
+from gpufleet.machines.vm_names import VmNames
+from gpufleet.nutanix.args import BootType, NutanixMachineArgs
 from gpufleet.nutanix.cluster.args import NutanixPoolArgs
 from gpufleet.nutanix.image_versions import check_image_name
-from gpufleet.nutanix.machine import Machine, is_uuid, resolve_machine
+from gpufleet.nutanix.machine import Machine, check_built_in_driver, is_uuid, resolve_machine
+from gpufleet.nvidia.support import GpuNode
+from gpufleet.nvidia.systems import NodeSystem, resolve_system
+from gpufleet.values.trees import with_defaults
+from gpufleet.values.wording import quoted
 
 # A node is named <cluster>-<pool>-<5>-<5>-<5> and cut at 63. We tell a pool's nodes and VMs by that name.
 LONGEST_CLUSTER_AND_POOL = 44
@@ -23,53 +29,96 @@ _MOST_TAINTS = 32
 
 
 @dataclass(frozen=True)
+class NodeMachine:
+    machine: Machine
+    system: NodeSystem
+    kubelet: Kubelet
+    waivers: Waivers
+
+
+@dataclass(frozen=True)
 class NutanixPool:
     pool: Pool
     machine: Machine
-    node_names: str
-    """A regular expression."""
+    node_names: VmNames
 
     @property
     def capacity(self) -> Capacity:
         return Capacity(self.machine.vcpus, self.machine.memory_gib * 1024, self.machine.disk_gib)
 
 
-def with_own_image(args: Any, own: Mapping[str, Any]) -> Any:
-    """An `image` overrides an inherited `imageRef`, and the reverse."""
-    keys = {"image", "image_ref"}
-    overridden = keys - own.keys() if keys & own.keys() else set()
-    return {key: value for key, value in args.items() if key not in overridden}
+def resolve_node_machine(
+    args: NutanixMachineArgs, settings: ClusterSettings, at: At, *, held: bool = False
+) -> NodeMachine:
+    edition = settings.edition
+    defaults = {"boot_type": BootType(edition.node_boot_type), **(edition.gpu_node_size if "gpu" in args else {})}
+    machine = resolve_machine(with_defaults(defaults, args), at, missing_at=at.entry.machine_defaults)
+    waivers = Waivers(
+        allowed_rules(args.get("allow", []), [Lifted.NODE, Lifted.NUTANIX_NODE], at.allow),
+        edition.refuses_likely_failures,
+    )
+    check_built_in_driver(machine, waivers, Rule.KERNEL_MODULES, at)
+    if machine.own_image:
+        system = resolve_system(args.get("os"), machine.own_image.target.system, waivers, at, at.image_ref)
+    else:
+        system = resolve_system(
+            args.get("os"), machine.image if isinstance(machine.image, str) else "", waivers, at, at.image
+        )
+    is_rocky = system.system and system.system.family == "rocky"
+    if is_rocky and "boot_type" not in args and machine.boot_type is BootType.LEGACY:
+        at.entry.machine_defaults.boot_type.warn(
+            Rule.BOOT_TYPE,
+            "image-builder makes Rocky images for UEFI, and this defaults to legacy; set it, or use `edition: 2`",
+        )
+    _check_machine(args, machine, settings, at, held=held)
+    return NodeMachine(machine, system, _kubelet(args.get("kubelet", {}), at.kubelet), waivers)
 
 
-def resolve_node_machine(args: NutanixMachineArgs, settings: ClusterSettings, at: At, *, held: bool = False) -> Machine:
-    machine = resolve_machine(args, at, missing_at=settings.at.machine_defaults)
+def _kubelet(args: KubeletArgs, at: At) -> Kubelet:
+    if args.get("extra_args"):
+        at.extra_args.reject(
+            Rule.KUBELET,
+            "CAREN has no way to pass kubelet flags; it takes some settings as kubeletConfiguration, "
+            "which a NutanixWorkerNodeConfig patch can set",
+        )
+    return resolve_kubelet(args, at, fewest_pods=50, most_pods=256)
+
+
+def _check_machine(
+    args: NutanixMachineArgs, machine: Machine, settings: ClusterSettings, at: At, *, held: bool
+) -> None:
     # CAREN admits a smaller machine, and CAPX then fails it for good.
     if machine.memory_gib < 2:
-        at.memory_gib.error("machine-size", f"a node cannot start with {machine.memory_gib} GiB; use 2 or more")
+        at.memory_gib.error(Rule.MACHINE_SIZE, f"a node cannot start with {machine.memory_gib} GiB; use 2 or more")
     if machine.disk_gib < 20:
-        at.boot_disk.size_gib.error("machine-size", f"a node cannot start with {machine.disk_gib} GiB; use 20 or more")
+        at.boot_disk.size_gib.error(
+            Rule.MACHINE_SIZE, f"a node cannot start with {machine.disk_gib} GiB; use 20 or more"
+        )
     if machine.gpu and "'" in (machine.gpu.name or ""):
-        at.gpu.name.error("gpu", "CAPX cannot search for a name with a quote in it; use `deviceId`")
+        at.gpu.name.error(Rule.GPU, "CAPX cannot search for a name with a quote in it; use `deviceId`")
     version = settings.version
     if version is None or held:
-        return machine
+        return
     if machine.own_image:
-        built_for = machine.own_image.kubernetes_version
+        built_for = machine.own_image.target.kubernetes_version
         if not built_for or built_for.bare != version.bare:
             at.image_ref.error(
-                "image-version",
+                Rule.IMAGE_VERSION,
                 f"this image is for {built_for or 'no Kubernetes version'}, not {version}; use one whose "
                 "`kubernetesVersion` matches, or set `holdUpgrade` on a pool that should wait",
             )
     elif "image" in args:
         at.image.checked(machine.image, lambda name, at: None if is_uuid(name) else check_image_name(name, version, at))
-    return machine
 
 
-def resolve_nutanix_pool(name: str, args: NutanixPoolArgs, settings: ClusterSettings, at: At) -> NutanixPool:
+def resolve_nutanix_pool(
+    name: str, args: NutanixPoolArgs, settings: ClusterSettings, at: At, *, own_sharing_config: bool
+) -> tuple[NutanixPool, GpuNode | None]:
+    """The pool and, if it has GPUs, what the driver's rules need to know of its nodes."""
     longest = max(1, LONGEST_CLUSTER_AND_POOL - len(settings.name))
-    check_name(name, at, longest=longest, why=", so that its nodes' names are not cut", letter_first=False)
-    machine = resolve_node_machine(args, settings, at, held=args.get("hold_upgrade", False))
+    check_pool_names(name, args, at, longest=longest, why=", so that its nodes' names are not cut")
+    node = resolve_node_machine(args, settings, at, held=args.get("hold_upgrade", False))
+    machine = node.machine
     pool = resolve_pool(
         name,
         args,
@@ -79,14 +128,35 @@ def resolve_nutanix_pool(name: str, args: NutanixPoolArgs, settings: ClusterSett
         rollout=resolve_rollout(args.get("rollout", {}), at.rollout, delete_first=bool(machine.gpu)),
         cards=machine.gpu.cards if machine.gpu else None,
         gpu_taint=False,
+        own_sharing_config=own_sharing_config,
+        kubelet=node.kubelet,
+        waivers=node.waivers,
     )
+    if not pool.gpus and not settings.edition.repairs_every_pool and pool.size.min <= 2 and pool.size.max:
+        at.warn(
+            Rule.HEALTH_CHECK,
+            "the class's health check never replaces a dead node in a pool of one or two; `edition: 2` does",
+        )
     if len(pool.taints) > _MOST_TAINTS:
-        at.taints.error("taint", f"CAREN takes at most {_MOST_TAINTS} taints; remove some")
+        at.taints.error(Rule.TAINT, f"CAREN takes at most {_MOST_TAINTS} taints; remove some")
     for key in pool.unsynced_labels:
         if "/" not in key or (in_domain(key, "kubernetes.io") and not in_domain(key, *_NFD_DOMAINS)):
             example = f"example.com/{key.rpartition('/')[2]}"
             at.labels[key].error(
-                "label",
+                Rule.LABEL,
                 f"nothing on Nutanix can put {quoted(key)} on a Node; give it a domain of your own, like {example}",
             )
-    return NutanixPool(pool, machine, rf"{settings.name}-{name}(-[a-z0-9]{{5}}){{3}}")
+    resolved = NutanixPool(pool, machine, VmNames.suffixed(f"{settings.name}-{pool.first_name}", times=3))
+    if not pool.gpus:
+        return resolved, None
+    gpu_node = GpuNode(
+        pool=name,
+        gpus=pool.gpus,
+        system=node.system,
+        kernel_flavor="generic",
+        memory_mib=machine.memory_gib * 1024,
+        memory_at=at.memory_gib,
+        waivers=node.waivers,
+        at=at,
+    )
+    return resolved, gpu_node

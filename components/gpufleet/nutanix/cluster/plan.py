@@ -5,27 +5,57 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gpufleet.capi.gpu_operator import GpuOperator, resolve_gpu_operator
+from gpufleet.capi.autoscaler import resolve_autoscaler
+from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
+from gpufleet.capi.kubelet import Kubelet
+from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults
 from gpufleet.capi.networks import resolve_network
-from gpufleet.capi.scaling import Size
-from gpufleet.capi.settings import ClusterSettings, control_plane_args, resolve_settings, with_machine_defaults
-from gpufleet.inputs.credentials import CredentialsArgs, require
-from gpufleet.inputs.names import is_dns_name
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import quoted
-from gpufleet.nutanix.cluster.args import ControlPlaneEndpointArgs, NutanixClusterArgs, RegistryArgs
+from gpufleet.capi.objects import Manifests
+from gpufleet.capi.patch_rules import check_patches
+from gpufleet.capi.patches import Budget, apply_patches
+from gpufleet.capi.pool import Pool, check_first_names
+from gpufleet.capi.settings import (
+    ClusterSettings,
+    resolve_control_plane_replicas,
+    resolve_settings,
+)
+from gpufleet.checks.credentials import CredentialsArgs, require
+from gpufleet.checks.names import is_dns_name
+from gpufleet.checks.report import At, Place
+from gpufleet.checks.rules import Rule
+from gpufleet.checks.waivers import Waivers
+from gpufleet.machines.sizes import Size
+from gpufleet.nutanix.cluster.args import (
+    ControlPlaneEndpointArgs,
+    NutanixAddonsArgs,
+    NutanixClusterArgs,
+    NutanixControlPlaneArgs,
+    RegistryArgs,
+)
+from gpufleet.nutanix.cluster.capx import CAPX
 from gpufleet.nutanix.cluster.nodes import (
     LONGEST_CLUSTER_AND_POOL,
     NutanixPool,
     resolve_node_machine,
     resolve_nutanix_pool,
-    with_own_image,
 )
-from gpufleet.nutanix.demand import Demand
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
 from gpufleet.nutanix.machine import Machine
+from gpufleet.values.trees import Json, value_at
+from gpufleet.values.wording import quoted
 
+# CAREN's two variables, and each pool's entry, are items of the Cluster's lists, which a merge could only replace
+# whole. So a patch names them by these kinds.
+CLUSTER_CONFIG, WORKER_CONFIG, DEPLOYMENT = "NutanixClusterConfig", "NutanixWorkerNodeConfig", "MachineDeployment"
+_ALTERNATIVES = ({"image", "image_ref"}, {"name", "device_id"})
 _MOST_REGISTRIES = 32
+_API_PORT = 6443
+_ALLOW_HINT = ". If you know better, set `controlPlane.allow` to [endpoint]"
+# The hosts whose logins CAREN's credential providers can fetch by themselves.
+_CLOUD_REGISTRY = re.compile(
+    r"[^.]+\.dkr\.ecr(-fips)?\.[^.]+\.(amazonaws\.(com|cn)|c2s\.ic\.gov|sc2s\.sgov\.gov)"
+    r"|container\.cloud\.google\.com|([^.]+\.)?gcr\.io|[^.]+\.pkg\.dev|[^.]+\.azurecr\.[^.:]+"
+)
 
 
 @dataclass(frozen=True)
@@ -45,61 +75,49 @@ class ClusterPlan:
     storage_container: str | None
     registries: Sequence[Registry]
     control_plane: Machine
-    control_plane_replicas: int
-    control_plane_at: At
+    control_plane_kubelet: Kubelet
+    control_plane_waivers: Waivers
+    control_plane_size: Size
+    control_plane_place: Place
     pools: Sequence[NutanixPool]
     gpu_operator: GpuOperator
-    live_checks: bool
-
-    @property
-    def demands(self) -> list[Demand]:
-        settings, replicas = self.settings, self.control_plane_replicas
-        plane = Demand(
-            name=f"{settings.entry}/control-plane",
-            prism=self.prism,
-            machine=self.control_plane,
-            size=Size(replicas, replicas),
-            vm_names=rf"{settings.name}(-[a-z0-9]{{5}}){{2}}",
-            live_checks=self.live_checks,
-            cluster=settings,
-            at=self.control_plane_at,
-        )
-        pools = (
-            replace(
-                plane,
-                name=f"{settings.entry}/{each.pool.name}",
-                machine=each.machine,
-                size=each.pool.size,
-                vm_names=each.node_names,
-                rollout=each.pool.rollout,
-                held=each.pool.held,
-                at=each.pool.at,
-            )
-            for each in self.pools
-        )
-        return [plane, *pools]
+    autoscaler_image: str | None
 
 
-def resolve_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
+def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     # CAREN's preflight refuses a /24.
     network = resolve_network(args, at, default_services="10.128.0.0/12", smallest=23)
-    settings = resolve_settings(entry, args, at, network=network, longest_name=LONGEST_CLUSTER_AND_POOL - 1)
+    settings = resolve_settings(
+        entry, args, at, infrastructure=CAPX, network=network, longest_name=LONGEST_CLUSTER_AND_POOL - 1
+    )
     prism = resolve_endpoint(args["prism"], at.prism)
     if "storage_container" in args:
         prism = _usable_by_csi(prism, at.prism.credentials)
-    plane_args, plane_at = control_plane_args(args, at)
-    plane = resolve_node_machine(with_own_image(plane_args, args.get("control_plane", {})), settings, plane_at)
-    if plane.vcpus < 2:
-        plane_at.vcpu_sockets.error("control-plane", "kubeadm needs 2 vCPUs on a control plane; raise this")
-    pools = []
+    defaults, own_plane = args.get("machine_defaults", {}), args.get("control_plane", NutanixControlPlaneArgs())
+    plane_args, plane_at = control_plane_args(defaults, own_plane, settings.edition, at.control_plane, _ALTERNATIVES)
+    replicas = resolve_control_plane_replicas(plane_args.get("replicas", 1), plane_at.replicas)
+    plane = resolve_node_machine(plane_args, settings, plane_at)
+    if plane.machine.vcpus < 2:
+        plane_at.vcpu_sockets.error(Rule.CONTROL_PLANE, "kubeadm needs 2 vCPUs on a control plane; raise this")
+    addons, driver = args.get("addons", {}), args.get("driver", {})
+    if driver.get("signed"):
+        at.driver.signed.warn(Rule.DRIVER, "this has no effect, since no Nutanix node has Secure Boot; remove it")
+    own_configs = gives_pools_own_sharing_configs(settings.edition, driver, addons.get("gpu_operator", {}))
+    resolved = []
     for name, own in sorted(args.get("pools", {}).items()):
-        pool_args, pool_at = with_machine_defaults(args, own, at, at.pools[name])
-        pools.append(resolve_nutanix_pool(name, with_own_image(pool_args, own), settings, pool_at))
-    network.check_room_for(plane_args["replicas"] + sum(pool.pool.size.max for pool in pools), 24, at)
+        pool_args, pool_at = with_machine_defaults(defaults, own, settings.edition, at.pools[name], _ALTERNATIVES)
+        resolved.append(resolve_nutanix_pool(name, pool_args, settings, pool_at, own_sharing_config=own_configs))
+    pools = [pool for pool, _ in resolved]
+    check_first_names([pool.pool for pool in pools], at)
+    network.check_room_for(replicas + sum(pool.pool.size.max for pool in pools), 24, at)
     cluster_class = args.get("cluster_class", "nutanix-quick-start")
     if not is_dns_name(cluster_class):
-        at.cluster_class.error("name", f"{quoted(cluster_class)} is not a ClusterClass name; see `kubectl get cc`")
+        at.cluster_class.error(Rule.NAME, f"{quoted(cluster_class)} is not a ClusterClass name; see `kubectl get cc`")
+    # What the user's patches add to CAREN's variable, since they may mend what a rule would report.
+    added = apply_patches({"kind": CLUSTER_CONFIG, "spec": {}}, settings.patches, Budget()).final["spec"]
     host, port = _api_address(args["control_plane_endpoint"], prism, settings, at.control_plane_endpoint)
+    _check_endpoint_works(host, port, added, plane.waivers, at.control_plane_endpoint)
+    _warn_of_older_defaults(settings, added, at)
     return ClusterPlan(
         settings=settings,
         cluster_class=cluster_class,
@@ -107,28 +125,81 @@ def resolve_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan
         host=host,
         port=port,
         storage_container=args.get("storage_container"),
-        registries=_registries(args.get("registries", []), at.registries),
-        control_plane=plane,
-        control_plane_replicas=plane_args["replicas"],
-        control_plane_at=plane_at,
+        registries=_registries(args.get("registries", []), at.registries, replaced="imageRegistries" in added),
+        control_plane=plane.machine,
+        control_plane_kubelet=plane.kubelet,
+        control_plane_waivers=plane.waivers,
+        control_plane_size=Size(replicas, replicas),
+        control_plane_place=plane_at.place,
         pools=pools,
         gpu_operator=resolve_gpu_operator(
-            args.get("driver", {}),
-            args.get("addons", {}).get("gpu_operator", {}),
+            driver,
+            addons.get("gpu_operator", {}),
+            settings,
             [pool.pool for pool in pools],
+            [node for _, node in resolved if node],
             at,
             cluster_has_nfd=True,
             vgpu_needs_license=True,
         ),
-        live_checks=args.get("live_checks", True),
+        autoscaler_image=_autoscaler(addons, settings, [pool.pool for pool in pools], at),
     )
+
+
+def check_rendered(plan: ClusterPlan, manifests: Manifests, at: At) -> None:
+    check_patches(manifests, plan.control_plane_waivers, at)
+
+
+def _autoscaler(addons: NutanixAddonsArgs, settings: ClusterSettings, pools: Sequence[Pool], at: At) -> str | None:
+    if settings.edition.replaces_carens_autoscaler:
+        return resolve_autoscaler(addons.get("autoscaler", {}), settings, pools, at.addons.autoscaler)
+    if "autoscaler" in addons:
+        at.addons.autoscaler.error(
+            Rule.AUTOSCALER, "this edition runs CAREN's autoscaler; remove this, or use `edition: 2`"
+        )
+    for pool in pools:
+        if pool.size.autoscaled:
+            at.move_to(pool.place).autoscaling.warn(
+                Rule.AUTOSCALER,
+                "CAREN's autoscaler starts only if the management cluster manages itself, and otherwise this pool "
+                "stays at `min`; `edition: 2` runs one that works anywhere",
+            )
+    return None
+
+
+def _warn_of_older_defaults(settings: ClusterSettings, added: Json, at: At) -> None:
+    if not settings.edition.upgrades_coredns and value_at(added, "dns.coreDNS") is None:
+        at.warn(Rule.COREDNS, "CoreDNS stays at its first version through every upgrade; `edition: 2` upgrades it")
+    if not settings.edition.encrypts_secrets and "encryptionAtRest" not in added:
+        at.warn(
+            Rule.ENCRYPTION, "Secrets are in clear text in etcd; a cluster that starts at `edition: 2` encrypts them"
+        )
+
+
+def _check_endpoint_works(host: str, port: int, added: Json, waivers: Waivers, at: At) -> None:
+    if is_dns_name(host) and not re.fullmatch(r"[0-9.]+", host):
+        waivers.refuse(
+            at.host,
+            Rule.ENDPOINT,
+            "CAREN hands this to the cloud controller, which crashes on a DNS name; give the IPv4 address, "
+            f"and add {host} to extraAPIServerCertSANs with a {CLUSTER_CONFIG} patch",
+            _ALLOW_HINT,
+        )
+    kube_vip_port = value_at(added, "nutanix.controlPlaneEndpoint.virtualIP.configuration.port", port)
+    if port != _API_PORT and kube_vip_port != _API_PORT:
+        waivers.refuse(
+            at.port,
+            Rule.ENDPOINT,
+            f"the API server listens on {_API_PORT}, and nothing forwards {port} to it; remove this",
+            _ALLOW_HINT,
+        )
 
 
 def _usable_by_csi(prism: PrismEndpoint, at: At) -> PrismEndpoint:
     def without_colon(text: str, at: At) -> str:
         if ":" in text:
             at.error(
-                "credentials",
+                Rule.CREDENTIALS,
                 "the CSI driver joins the user name and password with ':' and cannot escape it; "
                 "use a login without one, or remove `storageContainer`",
             )
@@ -144,13 +215,13 @@ def _api_address(
 ) -> tuple[str, int]:
     host = args["host"].strip().lower()
     if not is_dns_name(host) or (re.fullmatch(r"[0-9.]+", host) and not _as_network(host)):
-        at.host.error("endpoint", f"{quoted(host)} is not an IPv4 address or a DNS name; leave out scheme and port")
+        at.host.error(Rule.ENDPOINT, f"{quoted(host)} is not an IPv4 address; leave out scheme and port")
     elif host == prism.host:
-        at.host.error("endpoint", f"{host} is Prism Central's own address; use a free one in the nodes' subnet")
+        at.host.error(Rule.ENDPOINT, f"{host} is Prism Central's own address; use a free one in the nodes' subnet")
     for address, owner in (host, "the control plane"), (prism.host, "Prism Central"):
         if single := _as_network(address):
-            settings.network.check_clear_of(single, f"{owner}'s address, {address}", settings.at)
-    return host, at.port.within(args.get("port", 6443), 1, 65535)
+            settings.network.check_clear_of(single, f"{owner}'s address, {address}", at.entry)
+    return host, at.port.within(args.get("port", _API_PORT), 1, 65535)
 
 
 def _as_network(host: str) -> ipaddress.IPv4Network | None:
@@ -160,22 +231,29 @@ def _as_network(host: str) -> ipaddress.IPv4Network | None:
         return None
 
 
-def _registries(args: Sequence[RegistryArgs], at: At) -> list[Registry]:
+def _registries(args: Sequence[RegistryArgs], at: At, *, replaced: bool) -> list[Registry]:
+    """`replaced` is true if a patch gives CAREN another list."""
     if len(args) > _MOST_REGISTRIES:
-        at.error("registry", f"CAREN takes at most {_MOST_REGISTRIES} registries; remove some")
+        at.error(Rule.REGISTRY, f"CAREN takes at most {_MOST_REGISTRIES} registries; remove some")
     registries: dict[str, Registry] = {}
     for index, entry in enumerate(args):
         url = entry["url"].strip().rstrip("/")
         url = url if "://" in url else f"https://{url}"
         match = re.fullmatch(r"https?://([A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-\w./]*)?)", url, re.ASCII)
         if not match or len(url) > 150:
-            at[index].url.error("url", "expected a registry's URL with no login in it, like https://docker.io")
+            at[index].url.error(Rule.URL, "expected a registry's URL with no login in it, like https://docker.io")
             continue
         slug = "dockerhub" if match[1] == "docker.io" else re.sub(r"[^a-z0-9]+", "-", match[1].lower())
         if slug in registries:
-            at[index].url.error("registry", f"this is {registries[slug].url} again; keep one")
+            at[index].url.error(Rule.REGISTRY, f"this is {registries[slug].url} again; keep one")
         credentials = None
         if "credentials" in entry:
             credentials = require(entry["credentials"], at[index].credentials, "username", "password")
+        elif not replaced and not _CLOUD_REGISTRY.fullmatch(match[1].partition("/")[0]):
+            at[index].credentials.error(
+                Rule.REGISTRY,
+                "CAREN makes no machine while a registry lacks a login; add one, or remove the entry, since a public "
+                "registry needs none",
+            )
         registries[slug] = Registry(url, f"{slug}-credentials", credentials)
     return [registries[slug] for slug in sorted(registries)]

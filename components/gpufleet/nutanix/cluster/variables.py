@@ -1,27 +1,29 @@
-"""The values of CAREN's two variables. Any change here rolls users' nodes."""
+"""The values of CAREN's two variables. A change here rolls nodes, and so needs a new edition."""
 
 import base64
 from collections.abc import Mapping
 
+from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.objects import SecretName
-from gpufleet.inputs.later import Text, when_known
-from gpufleet.inputs.trees import Json, pruned
+from gpufleet.checks.references import Links
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import ClusterPlan
 from gpufleet.nutanix.machine import Machine, is_uuid
+from gpufleet.values.outputs import Text, when_known
+from gpufleet.values.trees import Json, pruned
 
 PRISM_SECRET, CSI_SECRET = "pc-creds", "pc-creds-for-csi"
 _HELM = {"strategy": "HelmAddon"}
 
 
-def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str]) -> Json:
+def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Links) -> Json:
     def credentials(role: str) -> Json:
         return {"credentials": {"secretRef": {"name": SecretName(secret_names[role])}}} if role in secret_names else {}
 
-    prism = plan.prism
+    prism, edition = plan.prism, plan.settings.edition
     addons: Json = {
         "ccm": _HELM | credentials(PRISM_SECRET),
-        "clusterAutoscaler": _HELM,
+        "clusterAutoscaler": None if edition.replaces_carens_autoscaler else _HELM,
         "cni": {"provider": "Cilium", **_HELM},
         "nfd": _HELM,
     }
@@ -44,27 +46,39 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str]) -> Json:
                 **credentials(PRISM_SECRET),
             },
         },
-        "controlPlane": _machine_details(plan.control_plane),
+        "controlPlane": _machine_details(plan.control_plane, links) | _kubelet(plan.control_plane_kubelet),
         "addons": addons,
         "imageRegistries": [{"url": registry.url, **credentials(registry.role)} for registry in plan.registries],
     }
-    return pruned(config)
+    # An empty map switches each of these on, so they must not be pruned.
+    switches = {
+        **({"dns": {"coreDNS": {}}} if edition.upgrades_coredns else {}),
+        **({"encryptionAtRest": {"providers": [{"aescbc": {}}]}} if edition.encrypts_secrets else {}),
+    }
+    return pruned(config) | switches
 
 
-def worker_config(pool: NutanixPool) -> Json:
-    return pruned({**_machine_details(pool.machine), "taints": [taint.manifest for taint in pool.pool.taints]})
+def worker_config(pool: NutanixPool, links: Links) -> Json:
+    taints = [taint.manifest for taint in pool.pool.taints]
+    return pruned({**_machine_details(pool.machine, links), **_kubelet(pool.pool.kubelet), "taints": taints})
 
 
-def _machine_details(machine: Machine) -> Json:
+def _kubelet(kubelet: Kubelet) -> Json:
+    return {"kubeletConfiguration": {"maxPods": kubelet.max_pods}}
+
+
+def _machine_details(machine: Machine, links: Links) -> Json:
     details = {
         "cluster": _identifier(machine.prism_element),
         "subnets": [_identifier(subnet) for subnet in machine.subnets],
-        "image": {"type": "uuid", "uuid": machine.image} if machine.own_image else _identifier(machine.image),
+        "image": {"type": "uuid", "uuid": machine.image_in(links)} if machine.own_image else _identifier(machine.image),
         "bootType": machine.boot_type.value,
         "vcpuSockets": machine.vcpu_sockets,
         "vcpusPerSocket": machine.vcpus_per_socket,
         "memorySize": f"{machine.memory_gib}Gi",
         "systemDiskSize": f"{machine.disk_gib}Gi",
+        "project": None if machine.project is None else _identifier(machine.project),
+        "additionalCategories": [{"key": key, "value": value} for key, value in machine.categories.items()],
     }
     if gpu := machine.gpu:
         one = {"type": "name", "name": gpu.name} if gpu.name else {"type": "deviceID", "deviceID": gpu.device_id}

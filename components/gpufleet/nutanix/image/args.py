@@ -2,8 +2,9 @@
 
 from typing import NotRequired, TypedDict
 
-from gpufleet.inputs.credentials import CredentialsArgs
-from gpufleet.nutanix.args import NutanixMachineArgs, PrismArgs
+from gpufleet.checks.credentials import CredentialsArgs
+from gpufleet.editions import EntryArgs
+from gpufleet.nutanix.args import AhvMachineArgs, KernelModules, PrismArgs
 
 
 class BuildStepArgs(TypedDict):
@@ -19,6 +20,8 @@ class BuildStepArgs(TypedDict):
     """The absolute path that `upload` is copied to."""
     nvidia_driver: NotRequired[int]
     """A driver branch, such as 580. Installs it with the container toolkit, reboots, and checks `nvidia-smi`."""
+    kernel_modules: NotRequired[KernelModules]
+    """For `nvidiaDriver`. Default: `proprietary` if the builder's GPU needs them, and otherwise `open`."""
 
 
 class SshArgs(TypedDict):
@@ -48,13 +51,16 @@ class BuildArgs(TypedDict):
     """Keeps the image that was imported from `url` to build on. Default: false."""
 
 
-class NutanixImageArgs(NutanixMachineArgs):
+class NutanixImageArgs(AhvMachineArgs, EntryArgs):
     """An image: imported from `url`, or with `build`, made on a VM that the machine keys describe."""
 
     prism: PrismArgs
     """The Prism Central that stores it."""
     kubernetes_version: NotRequired[str]
     """The version that the image holds. It goes into the name, and a cluster needs it. Default: none."""
+    os: NotRequired[str]
+    """The system that the image holds, such as `ubuntu-24.04`, for pools that use it.
+    Default: from its source's name."""
     url: NotRequired[str]
     """A disk image for Prism to download. A build may start from `image` or `imageRef` instead."""
     checksum: NotRequired[str]

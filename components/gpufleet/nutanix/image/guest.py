@@ -3,26 +3,24 @@
 import contextlib
 import io
 import json
-import logging
 import shlex
 from collections.abc import Callable
 from email.mime.multipart import MIMEMultipart
 from email.mime.text import MIMEText
 from typing import Any, BinaryIO
 
-from gpufleet.inputs.extras import CloudError, import_extra
-from gpufleet.inputs.trees import Json
-from gpufleet.nutanix.image.patience import Patience, StoppedError
+from gpufleet.checks.cloud_errors import CloudError, import_extra
+from gpufleet.nutanix.image.deadline import Deadline, StoppedError
+from gpufleet.values.trees import Json
 
 _BUILD_USER = "gpufleet-build"
 _CHUNK = 32 * 1024
 
 
 class Guest:
-    def __init__(self, ssh: Json, patience: Patience, log: Callable[[str], None]) -> None:
+    def __init__(self, ssh: Json, deadline: Deadline, log: Callable[[str], None]) -> None:
         self._paramiko = import_extra("paramiko", "nutanix")
-        logging.getLogger("paramiko").setLevel(logging.CRITICAL)
-        self._ssh, self._patience, self._log = ssh, patience, log
+        self._ssh, self._deadline, self._log = ssh, deadline, log
         self.username: str = ssh.get("username", _BUILD_USER)
         self.own_account = "username" not in ssh
         self._host_key = self._paramiko.ECDSAKey.generate()
@@ -58,13 +56,15 @@ class Guest:
                 return None
 
         try:
-            self._client = self._patience.at_most(self._ssh["timeout_seconds"]).until("waiting for SSH", attempt)
+            self._client = self._deadline.at_most(self._ssh["timeout_seconds"]).until("waiting for SSH", attempt)
         except StoppedError as error:
             raise StoppedError(f"{error} ({last_failure})") from None
 
     def run_script(self, doing: str, script: bytes, *arguments: str) -> None:
         # From a file, so that a command which reads its input cannot swallow the rest of the script.
+        # On RHEL, sudo's path lacks /usr/local/bin, where containerd is.
         wrapper = (
+            'export PATH="$PATH:/usr/local/sbin:/usr/local/bin"; '
             'f=$(mktemp -p /root) && cat >"$f" && chmod +x "$f" && "$f" "$@" </dev/null; s=$?; rm -f "$f"; exit $s'
         )
         shebang = b"" if script.startswith(b"#!") else b"#!/bin/bash\nset -eo pipefail\n"
@@ -77,7 +77,7 @@ class Guest:
         with contextlib.suppress(CloudError):  # the connection may drop before the command returns
             self.run_script("rebooting", b"systemctl reboot\n")
         transport = self._client.get_transport()
-        self._patience.until("rebooting", lambda: None if transport.is_active() else True)
+        self._deadline.until("rebooting", lambda: None if transport.is_active() else True)
         self.connect(lambda: self._address)
 
     def close(self) -> None:
@@ -116,7 +116,7 @@ class Guest:
             # A command that fails early stops reading. Its output then says why.
             with contextlib.suppress(OSError):
                 while chunk := content.read(_CHUNK):
-                    self._patience.check(doing)
+                    self._deadline.check(doing)
                     channel.sendall(chunk)
             channel.shutdown_write()
             self._stream(doing, channel)
@@ -130,7 +130,7 @@ class Guest:
         channel.settimeout(0.5)
         pending = b""
         while True:
-            self._patience.check(doing)
+            self._deadline.check(doing)
             try:
                 chunk = channel.recv(_CHUNK)
             except TimeoutError:

@@ -2,22 +2,27 @@
 
 import base64
 import importlib
+import itertools
+import re
 from collections.abc import Callable
 from typing import Any
 
-from gpufleet.inputs.extras import CloudError
+from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.nutanix.args import BootType
-from gpufleet.nutanix.image.patience import Patience
+from gpufleet.nutanix.image.deadline import Deadline
 from gpufleet.nutanix.machine import GIB, Machine
 from gpufleet.nutanix.placement import Placement
-from gpufleet.nutanix.prism.client import Prism, TransientError
+from gpufleet.nutanix.prism.client import Prism, StaleError, TransientError
 
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELED")
+# The marks of a task whose VM changed while it was queued, and as many tries as Nutanix's own provider makes.
+_STALE = re.compile("VM_ETAG_MISMATCH|VMM-30303")
+_MOST_STALE_ATTEMPTS = 10
 
 
 class Operations:
-    def __init__(self, prism: Prism, patience: Patience) -> None:
-        self.patience = patience
+    def __init__(self, prism: Prism, deadline: Deadline) -> None:
+        self.deadline = deadline
         self._prism = prism
         self._vmm = prism.package("vmm")
         self._vms = prism.api("vmm", "VmApi")
@@ -27,7 +32,7 @@ class Operations:
     def import_image(self, name: str, url: str, checksum: str | None) -> str:
         kind = self._vmm.ImageSha256Checksum if len(checksum or "") == 64 else self._vmm.ImageSha1Checksum
         expected = kind(hex_digest=checksum) if checksum else None
-        return self._create_image("importing the source image", name, self._vmm.UrlSource(url=url), expected)
+        return self._create_image("importing an image", name, self._vmm.UrlSource(url=url), expected)
 
     def capture(self, vm_id: str, name: str) -> str:
         disk = next(
@@ -35,7 +40,8 @@ class Operations:
             for disk in self.vm(vm_id).disks
             if (disk.disk_address.bus_type, disk.disk_address.index) == ("SCSI", 0)
         )
-        return self._create_image("capturing the disk", name, self._vmm.VmDiskSource(ext_id=disk.ext_id), None)
+        source = self._vmm.VmDiskSource(ext_id=disk.ext_id, vm_ext_id=vm_id)
+        return self._create_image("capturing the disk", name, source, None)
 
     def delete_image(self, image_id: str) -> None:
         if self._prism.images(image_id):
@@ -55,7 +61,7 @@ class Operations:
         doing = "shutting the builder down"
         self._change_vm(doing, self._vms.shutdown_vm, vm_id)
         # The task only presses the power button.
-        self.patience.until(doing, lambda: self.vm(vm_id).power_state == "OFF" or None)
+        self.deadline.until(doing, lambda: self.vm(vm_id).power_state == "OFF" or None)
 
     def address(self, vm_id: str) -> str | None:
         for nic in self.vm(vm_id).nics or []:
@@ -72,7 +78,7 @@ class Operations:
             self._await("waiting for the last task", self._unfinished_task)
 
     def delete_vms_named(self, name: str) -> int:
-        """By name, since a VM can exist though the call that made it never returned."""
+        """Deletes by name and not by id, since a VM can exist though the call that made it never returned."""
         vms = self._prism.vms(name)
         for vm in vms:
             self._change_vm("deleting the builder", self._vms.delete_vm_by_id, vm.ext_id)
@@ -83,17 +89,29 @@ class Operations:
         return _affected(self._run(doing, self._images.create_image, image), "image")
 
     def _change_vm(self, doing: str, method: Callable[..., Any], vm_id: str) -> None:
-        etag = self._vmm.ApiClient.get_etag(self._read(doing, self._vms.get_vm_by_id, vm_id))
-        self._run(doing, method, vm_id, if_match=etag)
+        """Prism changes a VM by itself, above all just after its creation, so an ETag can be stale within moments."""
+        attempts = itertools.count(1)
+
+        def attempt() -> Any:
+            etag = self._vmm.ApiClient.get_etag(self._read(doing, self._vms.get_vm_by_id, vm_id))
+            try:
+                return self._run(doing, method, vm_id, if_match=etag)
+            except StaleError:
+                if next(attempts) == _MOST_STALE_ATTEMPTS:
+                    raise
+                return None
+
+        self.deadline.until(doing, attempt)
 
     def _run(self, doing: str, method: Callable[..., Any], *args: Any, **headers: str) -> Any:
-        self.patience.check(doing)
+        self.deadline.check(doing)
         task_id = self._prism.call(method, *args, **headers).data.ext_id
         self._unfinished_task = task_id
         task = self._await(doing, task_id)
         if task.status != "SUCCEEDED":
             reasons = [error.message for error in task.error_messages or []] or [task.legacy_error_message]
-            raise CloudError(f"Prism failed while {doing}: {'; '.join(filter(None, reasons)) or task.status}")
+            kind = StaleError if _STALE.search(f"{task.error_messages} {task.legacy_error_message}") else CloudError
+            raise kind(f"Prism failed while {doing}: {'; '.join(filter(None, reasons)) or task.status}")
         return task
 
     def _await(self, doing: str, task_id: str) -> Any:
@@ -101,12 +119,12 @@ class Operations:
             task = self._read(doing, self._prism.api("prism", "TasksApi").get_task_by_id, task_id).data
             return task if task.status in _ENDED else None
 
-        task = self.patience.until(doing, ended)
+        task = self.deadline.until(doing, ended)
         self._unfinished_task = None
         return task
 
     def _read(self, doing: str, method: Callable[..., Any], entity_id: str) -> Any:
-        """An hour's build should survive a moment's outage."""
+        """Retries a read, so that an hour's build survives a short outage of Prism."""
 
         def attempt() -> Any:
             try:
@@ -114,7 +132,7 @@ class Operations:
             except TransientError:
                 return None
 
-        return self.patience.until(doing, attempt)
+        return self.deadline.until(doing, attempt)
 
 
 def _affected(task: Any, kind: str) -> str:
@@ -145,6 +163,8 @@ def _vm_model(name: str, machine: Machine, placement: Placement, user_data: str)
         name=name,
         description="Builds an image for gpufleet. Safe to delete.",
         cluster=model("ClusterReference", ext_id=placement.element),
+        project=model("ProjectReference", ext_id=placement.project) if placement.project else None,
+        categories=[model("CategoryReference", ext_id=each) for each in placement.categories] or None,
         num_sockets=machine.vcpu_sockets,
         num_cores_per_socket=machine.vcpus_per_socket,
         memory_size_bytes=machine.memory_gib * GIB,

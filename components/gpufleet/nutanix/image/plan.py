@@ -3,18 +3,21 @@
 import re
 from dataclasses import dataclass
 
-from gpufleet.inputs.credentials import require
-from gpufleet.inputs.fields import fields_of
-from gpufleet.inputs.later import Text, when_known
-from gpufleet.inputs.names import Version, check_name, parse_version
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json, digest
-from gpufleet.nutanix.args import NutanixMachineArgs, OwnImage
-from gpufleet.nutanix.demand import ONE, Demand
+from gpufleet.checks.credentials import require
+from gpufleet.checks.fields import fields_of
+from gpufleet.checks.names import Version, check_name, parse_version
+from gpufleet.checks.references import reference_to
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.editions import resolve_edition
+from gpufleet.nutanix.args import AhvMachineArgs
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
 from gpufleet.nutanix.image.args import BuildArgs, NutanixImageArgs
-from gpufleet.nutanix.image.steps import content_of, resolve_steps
-from gpufleet.nutanix.machine import Machine, resolve_machine
+from gpufleet.nutanix.image.steps import content_of, driver_of, resolve_steps
+from gpufleet.nutanix.machine import BuiltInDriver, Machine, OwnImage, resolve_machine
+from gpufleet.nvidia.systems import stated_system, system_named
+from gpufleet.values.outputs import Text, when_known
+from gpufleet.values.trees import Json, digest
 
 _DAY = 24 * 3600
 
@@ -35,48 +38,34 @@ class ImagePlan:
     name: Text
     prism: PrismEndpoint
     kubernetes_version: Version | None
+    system: str
     url: str | None
     checksum: str | None
     build: Build | None
     retain: bool
-    live_checks: bool
-    at: At
-
-    def as_image(self) -> OwnImage:
-        """With no Pulumi to supply the UUID, a stand-in that changes when the image would."""
-        return OwnImage(self.name, f"00000000-0000-0000-0000-00{digest(str(self.name))}", self.kubernetes_version)
-
-    def builder_name(self, stack: str) -> str:
-        """The same for every build of one stack, so that each finds what a killed run left, and nothing else."""
-        return f"{self.entry}-builder-{digest(stack)}"
+    imported_by_provider: bool
 
     @property
-    def demands(self) -> list[Demand]:
+    def driver(self) -> BuiltInDriver | None:
+        """The last one that this build, or the build of its source, installs."""
         if not self.build:
-            return []
-        builder = Demand(
-            name=f"{self.entry}/builder",
-            prism=self.prism,
-            machine=self.build.machine,
-            size=ONE,
-            vm_names=rf"{self.entry}-builder-[0-9a-f]{{10}}",
-            live_checks=self.live_checks,
-            builds_image=self.name if isinstance(self.name, str) else None,
-            at=self.at,
-        )
-        return [builder]
+            return None
+        machine = self.build.machine
+        installed = [driver_of(step, machine.gpu) for step in self.build.steps if step.get("action") == "nvidia-driver"]
+        return installed[-1] if installed else machine.own_image.target.driver if machine.own_image else None
 
 
-def prepare_image(entry: str, args: NutanixImageArgs, at: At) -> ImagePlan:
+def plan_image(entry: str, args: NutanixImageArgs, at: At) -> ImagePlan:
     check_name(entry, at, longest=40, why=", since a version and a hash are added")
+    edition = resolve_edition(args, at)
     version = parse_version(args["kubernetes_version"], at.kubernetes_version) if "kubernetes_version" in args else None
     url, checksum = _source(args, at)
     content: Json = {"url": url, "checksum": checksum}
     build = _resolve_build(args, args["build"], at) if "build" in args else None
     if build:
-        source = args.get("image_ref")
+        source = build.machine.own_image
         content |= {
-            "image": source.as_image().name if source else build.machine.image,
+            "image": source.target.name if source else build.machine.image,
             "bootType": build.machine.boot_type,
             "diskGib": build.machine.disk_gib,
             "gpu": build.machine.gpu and build.machine.gpu.cards.name,
@@ -84,21 +73,43 @@ def prepare_image(entry: str, args: NutanixImageArgs, at: At) -> ImagePlan:
             "userData": build.user_data,
         }
     else:
-        for key in sorted(args.keys() & fields_of(NutanixMachineArgs).keys()):
-            getattr(at, key).error("image", "this describes a builder VM; add `build`, or remove it")
+        for key in sorted(args.keys() & fields_of(AhvMachineArgs).keys()):
+            getattr(at, key).error(Rule.IMAGE, "this describes a builder VM; add `build`, or remove it")
+        if edition.imports_images_itself:
+            # Under the old name, we would adopt the very image that the provider's resource may be about to delete.
+            content["api"] = "v4"
+        else:
+            at.url.warn(
+                Rule.IMAGE_IMPORT,
+                "the provider imports through an API that Nutanix is retiring, and makes a second image after a "
+                "destroy or a revert; `edition: 2` mends both, and imports it again",
+            )
     prefix = f"{entry}-kube-v{version.bare}" if version else entry
     return ImagePlan(
         entry=entry,
         name=when_known(content, lambda known: f"{prefix}-{digest(known)}"),
         prism=resolve_endpoint(args["prism"], at.prism),
         kubernetes_version=version,
+        system=_system(entry, args, at),
         url=url,
         checksum=checksum,
         build=build,
         retain=args.get("retain", True),
-        live_checks=args.get("live_checks", True),
-        at=at,
+        imported_by_provider=not build and not edition.imports_images_itself,
     )
+
+
+def _system(entry: str, args: NutanixImageArgs, at: At) -> str:
+    if "os" in args:
+        return str(stated_system(args["os"], at.os) or "")
+    source = reference_to(OwnImage, args.get("image_ref"))
+    names = [
+        args.get("url", "").partition("?")[0].rpartition("/")[2],
+        args.get("image"),
+        source and source.target.system,
+        entry,
+    ]
+    return str(next(filter(None, (system_named(name) for name in names if isinstance(name, str))), ""))
 
 
 def _source(args: NutanixImageArgs, at: At) -> tuple[str | None, str | None]:
@@ -106,21 +117,23 @@ def _source(args: NutanixImageArgs, at: At) -> tuple[str | None, str | None]:
     from_image = "image" in args or "image_ref" in args
     if url is None:
         if "build" not in args or not from_image:
-            at.url.error("required", "an image needs a source; give a URL, or `image` with `build`")
+            at.url.error(Rule.REQUIRED, "an image needs a source; give a URL, or `image` with `build`")
         elif checksum:
-            at.checksum.error("image", "this is for `url`; remove it")
+            at.checksum.error(Rule.IMAGE, "this is for `url`; remove it")
         return None, None
     if not re.fullmatch(r"(https?|nfs)://[^\s@/]+/\S+", url):
-        at.url.error("url", "expected an http, https or nfs URL of a disk image, with no login in it")
+        at.url.error(Rule.URL, "expected an http, https or nfs URL of a disk image, with no login in it")
     if from_image and "build" in args:
-        at.url.error("image", "a build has one source; remove this, or `image`")
+        at.url.error(Rule.IMAGE, "a build has one source; remove this, or `image`")
     if checksum is None:
         report = at.checksum.warn if "build" in args else at.checksum.error
-        report("checksum", "without it, a changed or broken download goes unnoticed; add the SHA-256")
+        report(Rule.CHECKSUM, "without it, a changed or broken download goes unnoticed; add the SHA-256")
         return url, None
     checksum = re.sub(r"^sha-?(1|256):", "", checksum.strip().lower())
     if not re.fullmatch(r"[0-9a-f]{64}|[0-9a-f]{40}", checksum):
-        at.checksum.error("checksum", "expected a SHA-256 or SHA-1 in hex, as sha256sum prints it, with no file name")
+        at.checksum.error(
+            Rule.CHECKSUM, "expected a SHA-256 or SHA-1 in hex, as sha256sum prints it, with no file name"
+        )
     return url, checksum
 
 
@@ -130,7 +143,7 @@ def _resolve_build(args: NutanixImageArgs, build: BuildArgs, at: At) -> Build:
     login = require(ssh["credentials"], ssh_at.credentials, "username") if "credentials" in ssh else {}
     user_data = build.get("user_data")
     if user_data and not user_data.startswith(("#cloud-config", "#!")):
-        at.build.user_data.error("user-data", "cloud-init would ignore this; start it with #cloud-config or #!")
+        at.build.user_data.error(Rule.USER_DATA, "cloud-init would ignore this; start it with #cloud-config or #!")
     return Build(
         machine=machine,
         steps=resolve_steps(build.get("steps", []), machine.gpu, at.build.steps),

@@ -14,12 +14,13 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from gpufleet.inputs.extras import CloudError
-from gpufleet.inputs.trees import Json
+from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.nutanix.endpoint import PrismEndpoint
+from gpufleet.nutanix.image.deadline import Deadline
 from gpufleet.nutanix.image.operations import Operations
-from gpufleet.nutanix.image.patience import Patience
 from gpufleet.nutanix.prism.client import Prism
+from gpufleet.pulumi_internals import fail_dynamic_provider
+from gpufleet.values.trees import Json
 
 
 class ImageBuilder(dynamic.ResourceProvider):
@@ -44,7 +45,7 @@ class ImageBuilder(dynamic.ResourceProvider):
 
     def delete(self, _id: str, _props: Json) -> None:
         with _without_traceback(), Prism(PrismEndpoint(**json.loads(_props["prism"]))) as prism:
-            Operations(prism, Patience(600)).delete_image(_id)
+            Operations(prism, Deadline(600)).delete_image(_id)
 
 
 class BuiltImage(dynamic.Resource, module="gpufleet", name="BuiltImage"):
@@ -65,7 +66,10 @@ def _address(prism: Any) -> str | None:
 
 
 def _build_in_worker(props: Json) -> str:
-    """Pulumi kills its providers without warning. The worker outlives that, sees its input close, and cleans up."""
+    """Runs the build in a process of its own.
+
+    Pulumi kills its providers without warning. The worker outlives that, sees its input close, and deletes the builder.
+    """
     command = [sys.executable, "-m", "gpufleet.nutanix.image.worker"]
     request = {"name": props["name"], "prism": json.loads(props["prism"]), "job": json.loads(props["job"])}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
@@ -84,9 +88,7 @@ def _build_in_worker(props: Json) -> str:
 
 @contextlib.contextmanager
 def _without_traceback() -> Iterator[None]:
-    """The host process prints a traceback for every error. One that we have explained needs none."""
     try:
         yield
     except CloudError as error:
-        sys.tracebacklimit = 0
-        raise RuntimeError(str(error)) from None
+        fail_dynamic_provider(str(error))

@@ -1,23 +1,30 @@
 """Runs one build in a process of its own: a request as a line of JSON in, events as lines of JSON out."""
 
 import contextlib
+import functools
 import json
+import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Callable
 
-from gpufleet.inputs.extras import CloudError, import_extra
-from gpufleet.inputs.wording import printable
+from gpufleet.checks.cloud_errors import CloudError, import_extra
 from gpufleet.nutanix.endpoint import PrismEndpoint
-from gpufleet.nutanix.image.build import ImageBuild
+from gpufleet.nutanix.image.build import ImageBuild, import_once
+from gpufleet.nutanix.image.job import BuildJob
 from gpufleet.nutanix.prism.client import Prism
+from gpufleet.pulumi_internals import engine_pid
+from gpufleet.values.wording import printable
 
 
 def main() -> None:
     request = json.loads(sys.stdin.readline())
-    secrets = [request["prism"]["password"], request["job"]["ssh"].get("password")]
+    job, builder = BuildJob.from_json(request["job"])
+    secrets = [request["prism"]["password"], job.build.ssh.get("password") if job.build else None]
+    # Paramiko logs a traceback for each login that it tries while the guest is still booting.
+    logging.getLogger("paramiko").setLevel(logging.CRITICAL)
 
     def emit(kind: str, text: str) -> None:
         for secret in filter(None, secrets) if kind != "uuid" else ():
@@ -28,8 +35,11 @@ def main() -> None:
     try:
         interrupted = _watch_for_interrupts()
         with Prism(PrismEndpoint(**request["prism"])) as prism:
-            build = ImageBuild(prism, request["name"], request["job"], interrupted, lambda text: emit("log", text))
-            emit("uuid", build.run())
+            name, log = request["name"], functools.partial(emit, "log")
+            if job.build:
+                emit("uuid", ImageBuild(prism, name, job, builder, interrupted, log).run())
+            else:
+                emit("uuid", import_once(prism, name, job, interrupted, log))
     except (CloudError, OSError) as error:
         emit("error", str(error))
 
@@ -49,9 +59,9 @@ def _watch_for_interrupts() -> threading.Event:
     interrupt_after(lambda: os.read(0, 1))
     psutil = import_extra("psutil", "nutanix")
     with contextlib.suppress(OSError, psutil.Error):
-        # Pulumi starts each provider in a process group of its own, which a terminal's Ctrl-C never reaches and
-        # which Pulumi kills outright. In Pulumi's own group, we hear the first Ctrl-C and survive the second.
-        engine = psutil.Process(psutil.Process(os.getpgrp()).ppid())
+        # A terminal's Ctrl-C never reaches a provider's process group, and Pulumi kills that group outright. In the
+        # engine's own group, we hear the first Ctrl-C and survive the second.
+        engine = psutil.Process(engine_pid(lambda pid: psutil.Process(pid).ppid()))
         os.setpgid(0, os.getpgid(engine.pid))
         interrupt_after(engine.wait)
     return interrupted

@@ -24,12 +24,14 @@ class HostCards:
 
 
 @dataclass(frozen=True)
-class GpuModel:
+class GpuInventory:
     name: str
     device_id: int
     mode: str
     vendor: str
     hosts: Sequence[HostCards]
+    most_per_vm: int | None = None
+    """Known only for a vGPU profile."""
 
     @property
     def virtual(self) -> bool:
@@ -40,7 +42,7 @@ class GpuModel:
         return all(cards.host != ANY_HOST for cards in self.hosts)
 
 
-def gpu_models(prism: Prism, element_id: str, vms: Sequence[Any]) -> list[GpuModel]:
+def gpu_models(prism: Prism, element_id: str, vms: Sequence[Any]) -> list[GpuInventory]:
     clusters = prism.api("clustermgmt", "ClustersApi")
     hosts = {host.ext_id: host for host in prism.every(clusters.list_hosts_by_cluster_id, element_id)}
     physical = [row.physical_gpu_config for row in prism.every(clusters.list_physical_gpu_profiles, element_id)]
@@ -52,13 +54,13 @@ def gpu_models(prism: Prism, element_id: str, vms: Sequence[Any]) -> list[GpuMod
     return [_model(rows, hosts, running) for _, rows in sorted(models.items(), key=lambda item: item[0])]
 
 
-def _model(rows: Sequence[Any], hosts: Mapping[str, Any], vms: Sequence[Any]) -> GpuModel:
+def _model(rows: Sequence[Any], hosts: Mapping[str, Any], vms: Sequence[Any]) -> GpuInventory:
     # A card may be listed once for compute and once for graphics. Those are not two cards.
     mode = min(row.type for row in rows)
     rows = [row for row in rows if row.type == mode]
     name, device_id = rows[0].device_name, rows[0].device_id
     holders: dict[str, list[str]] = defaultdict(list)
-    for host_id, vm_name in _holdings(rows, vms):
+    for host_id, vm_name in _holdings(rows, hosts, vms):
         holders[host_id].append(vm_name)
     installed = {host_id: (host.gpu_list or []).count(name) for host_id, host in hosts.items()}
     by_host = mode != _VIRTUAL and any(installed.values())
@@ -72,13 +74,19 @@ def _model(rows: Sequence[Any], hosts: Mapping[str, Any], vms: Sequence[Any]) ->
     cards.sort(key=lambda one: one.host)
     if not by_host:
         cards.append(HostCards(ANY_HOST, sum(row.assignable or 0 for row in rows), []))
-    return GpuModel(name, device_id, mode, rows[0].vendor_name.removeprefix("k").upper(), cards)
+    most_per_vm = rows[0].max_instances_per_vm if mode == _VIRTUAL else None
+    return GpuInventory(name, device_id, mode, rows[0].vendor_name.removeprefix("k").upper(), cards, most_per_vm)
 
 
-def _holdings(rows: Sequence[Any], vms: Sequence[Any]) -> Iterator[tuple[str, str]]:
-    """A host and a VM for each unit in use. A card that serves any vGPU is lost to passthrough."""
+def _holdings(rows: Sequence[Any], hosts: Mapping[str, Any], vms: Sequence[Any]) -> Iterator[tuple[str, str]]:
+    """A host and a VM for each unit in use. A card that serves any vGPU is lost to passthrough.
+
+    Prism may list a model once, with one card's address. So a card counts as this model unless its address is not
+    listed and its host has cards of another model too.
+    """
     virtual = rows[0].type == _VIRTUAL
     addresses = {row.sbdf for row in rows}
+    no_other_model = {host_id for host_id, host in hosts.items() if set(host.gpu_list or []) == {rows[0].device_name}}
     shared: set[tuple[str, str]] = set()
     for vm in vms:
         for gpu in vm.gpus:
@@ -86,6 +94,7 @@ def _holdings(rows: Sequence[Any], vms: Sequence[Any]) -> Iterator[tuple[str, st
                 yield vm.host.ext_id, vm.name
             elif gpu.mode == _VIRTUAL and not virtual and (at := gpu.pci_address):
                 card = vm.host.ext_id, f"{at.segment:04x}:{at.bus:02x}:{at.device:02x}"
-                if card not in shared and any(address.startswith(card[1]) for address in filter(None, addresses)):
+                is_listed = any(address.startswith(card[1]) for address in filter(None, addresses))
+                if card not in shared and (is_listed or vm.host.ext_id in no_other_model):
                     shared.add(card)
                     yield vm.host.ext_id, vm.name

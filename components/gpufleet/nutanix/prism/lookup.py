@@ -1,14 +1,15 @@
 """Finds things in Prism by name or UUID, asking about each one once."""
 
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
-from gpufleet.inputs.extras import CloudError
-from gpufleet.inputs.wording import closest, listing, quoted
+from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.nutanix.machine import GpuRequest
 from gpufleet.nutanix.prism.client import Prism
-from gpufleet.nutanix.prism.inventory import GpuModel, gpu_models
+from gpufleet.nutanix.prism.inventory import GpuInventory, gpu_models
+from gpufleet.values.wording import closest, listing, quoted
 
 _MOST_LISTED = 20
 
@@ -18,10 +19,12 @@ class UnknownNameError(CloudError):
 
 
 class Lookup:
-    def __init__(self, prism: Prism) -> None:
+    def __init__(self, prism: Prism, *, counts_cards: bool = True) -> None:
+        """Counting free cards means listing VMs, which a caller that wants only ids can do without."""
         self._prism = prism
-        self.images = cache(prism.images)
-        self.gpu_models = cache(lambda element_id: gpu_models(prism, element_id, self._vms))
+        self.images, self._categories = cache(prism.images), cache(prism.categories)
+        holders = prism.gpu_holders if counts_cards else lambda element_id: []
+        self.gpu_models = cache(lambda element_id: gpu_models(prism, element_id, holders(element_id)))
 
     def element(self, wanted: str) -> Any:
         return _one("Prism Element", wanted, self._prism.elements)
@@ -33,10 +36,21 @@ class Lookup:
 
         return _one(f"subnet of {element.name}", wanted, list(filter(reaches, self._prism.subnets)))
 
+    def storage_container(self, wanted: str, element: Any) -> Any:
+        own = [each for each in self._prism.storage_containers if each.cluster_ext_id == element.ext_id]
+        return _one(f"storage container on {element.name}", wanted, own)
+
+    def project(self, wanted: str) -> Any:
+        return _one("project", wanted, self._prism.projects)
+
+    def category(self, key: str, value: str) -> Any:
+        values = [SimpleNamespace(name=each.value, ext_id=each.ext_id) for each in self._categories(key)]
+        return _one(f"{quoted(key)} category", value, values)
+
     def image(self, wanted: str) -> Any:
         return _one("image", wanted, self.images(wanted))
 
-    def gpu(self, request: GpuRequest, element: Any) -> GpuModel:
+    def gpu(self, request: GpuRequest, element: Any) -> GpuInventory:
         models = self.gpu_models(element.ext_id)
         named = [model for model in models if request.name == model.name or request.device_id == model.device_id]
         for model in named:
@@ -48,10 +62,6 @@ class Lookup:
         choices = [f"{quoted(model.name)} (device {model.device_id})" for model in models]
         has = f"it has {listing(choices, 'and')}" if choices else "it has no GPUs at all"
         raise UnknownNameError(f"{element.name} has no GPU {quoted(request.name or request.device_id)}; {has}")
-
-    @cached_property
-    def _vms(self) -> list[Any]:
-        return self._prism.vms()
 
 
 def _one(kind: str, wanted: str, entities: Sequence[Any]) -> Any:

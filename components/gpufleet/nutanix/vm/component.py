@@ -1,60 +1,65 @@
-from typing import Any
-
 import pulumi
 
-from gpufleet.inputs.accept import accept
-from gpufleet.inputs.extras import CloudError
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.trees import Json
-from gpufleet.nutanix.endpoint import PrismEndpoint
-from gpufleet.nutanix.live import check_live
-from gpufleet.nutanix.placement import find_placement
-from gpufleet.nutanix.prism.client import Prism
-from gpufleet.nutanix.prism.lookup import Lookup, UnknownNameError
+from gpufleet.machines.guard import declare_guard
 from gpufleet.nutanix.provider import child_options, sdk
 from gpufleet.nutanix.vm.args import NutanixVmArgs
-from gpufleet.nutanix.vm.inputs import vm_inputs
-from gpufleet.nutanix.vm.plan import VmPlan, prepare_vm
+from gpufleet.nutanix.vm.edits import SET_AT_CREATION
+from gpufleet.nutanix.vm.ids import look_up_ids
+from gpufleet.nutanix.vm.live_edits import check_against_live_vm
+from gpufleet.nutanix.vm.plan import VmPlan
+from gpufleet.nutanix.vm.render import FromPrism, RenderedVm, Secret
+from gpufleet.nutanix.vm.section import SECTION
+from gpufleet.sections.component import Component
+from gpufleet.sections.section import Entry
+from gpufleet.values.trees import Json, list_at, map_leaves, value_at
+from gpufleet.values.wording import camel_case
 
 
-class NutanixVm(pulumi.ComponentResource):
+class NutanixVm(Component[VmPlan, RenderedVm]):
     """One AHV virtual machine with passthrough or virtual GPUs."""
 
     uuid: pulumi.Output[str]
     """The VM's UUID."""
+    ip: pulumi.Output[str]
+    """Its first IPv4 address when Pulumi last read it, or empty if it had none."""
 
     def __init__(self, name: str, args: NutanixVmArgs, opts: pulumi.ResourceOptions | None = None) -> None:
-        plan, opts = accept(
-            name, args, opts, NutanixVmArgs, prepare_vm, lambda plan: check_live(plan.demands), live_by_default=True
-        )
-        super().__init__("gpufleet:index:NutanixVm", name, None, opts)
-        ids = _ids_of(plan)
-        subnets: list[object] = [ids["subnets"][index] for index in range(len(plan.machine.subnets))]
-        options = child_options(self, name, plan.prism)
+        super().__init__(SECTION, name, args, opts)
+
+    def _declare(self, entry: Entry[VmPlan, RenderedVm], rendered: RenderedVm) -> None:
+        placement = look_up_ids(entry.plan, rendered.image, entry.place)
+
+        def as_input(leaf: object) -> object:
+            if isinstance(leaf, FromPrism):
+                return placement[leaf.field] if leaf.index is None else placement[leaf.field][leaf.index]
+            return pulumi.Output.secret(leaf.value) if isinstance(leaf, Secret) else leaf
+
+        options = child_options(self, entry.name, entry.plan.prism)
         # A replacement needs the cards that the old VM holds.
         options.delete_before_replace = True
-        # cloud-init runs once, and the provider would replace the VM, disk and all, to run it again.
-        options.ignore_changes = ["guestCustomizations"]
+        # The provider would start a VM that someone has stopped.
+        unmanaged = [] if "power_state" in entry.plan.overrides else ["power_state"]
+        # Only whole inputs are ignored, since Pulumi keeps the old value of a nested one even in a replacement.
+        options.ignore_changes = [camel_case(name) for name in (*SET_AT_CREATION, *unmanaged)]
         options.additional_secret_outputs = ["guestCustomizations"]
-        inputs = vm_inputs(plan, ids["element"], subnets, ids["image"], ids["gpus"])
-        self.uuid = sdk().VirtualMachineV2(name, opts=options, **inputs).id
-        self.register_outputs({"uuid": self.uuid})
+        options.protect = entry.plan.protected or None
+        vm = sdk().VirtualMachineV2(entry.name, opts=options, **map_leaves(rendered.inputs, as_input))
+        declare_guard(self, entry.name, [vm], protected=entry.plan.protected)
+        # Removing a data disk removes its guard, which Pulumi refuses at preview while that is protected.
+        for number in range(1, len(entry.plan.data_disks_gib) + 1):
+            declare_guard(self, f"{entry.name}/data-disk-{number}", [vm], protected=entry.plan.protected)
+        if entry.asks_cloud and pulumi.runtime.is_dry_run():
+            check_against_live_vm(entry.plan, vm.id, rendered.image, placement, entry.place)
+        self.uuid = vm.id
+        self.ip = vm.nics.apply(_first_address)
 
 
-def _ids_of(plan: VmPlan) -> pulumi.Output[Json]:
-    """The provider takes only ids, and silently ignores a GPU's name."""
-    machine = plan.machine
-
-    def find(known: Json, at: At) -> Any:
-        try:
-            with Prism(PrismEndpoint(**known.pop("prism"))) as prism:
-                return vars(find_placement(Lookup(prism), gpu=machine.gpu, **known))
-        except CloudError as error:
-            can_wait = pulumi.runtime.is_dry_run() and not isinstance(error, UnknownNameError)
-            (at.warn if can_wait else at.error)("lookup", f"the VM's names could not be looked up: {error}")
-            return pulumi.UNKNOWN
-
-    names = {"element": machine.prism_element, "subnets": list(machine.subnets), "image": machine.image}
-    found = plan.at.checked(pulumi.Output.from_input({"prism": plan.prism.fields, **names}), find)
-    # The ids are no secret, though the password that found them is.
-    return pulumi.Output.unsecret(found)
+def _first_address(nics: list[Json] | None) -> str:
+    """One that the guest was seen to use, or else one that a managed subnet gave it."""
+    for nic in nics or []:
+        network = value_at(nic, "nic_network_info.virtual_ethernet_nic_network_info")
+        for block, key in ("ipv4_infos", "learned_ip_addresses"), ("ipv4_configs", "ip_addresses"):
+            for address in (each["value"] for info in list_at(network, block) for each in list_at(info, key)):
+                if address and not address.startswith("169.254."):
+                    return str(address)
+    return ""

@@ -1,15 +1,25 @@
 """A checked VM."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpufleet.inputs.later import TextInput
-from gpufleet.inputs.problems import At
-from gpufleet.inputs.wording import quoted
-from gpufleet.nutanix.demand import ONE, Demand
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Lifted, Rule
+from gpufleet.checks.waivers import Waivers, allowed_rules
+from gpufleet.editions import resolve_edition
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
-from gpufleet.nutanix.machine import Machine, resolve_machine
+from gpufleet.nutanix.machine import LARGEST_DISK_GIB, Machine, check_built_in_driver, resolve_machine
+from gpufleet.nutanix.provider import sdk
 from gpufleet.nutanix.vm.args import NutanixVmArgs
+from gpufleet.sections.overrides import check_keys, in_sdk_spelling
+from gpufleet.values.outputs import TextInput
+from gpufleet.values.trees import Json
+from gpufleet.values.wording import quoted
+
+_DEFAULT_BOOT_ORDER = ("CDROM", "DISK", "NETWORK")
+# AHV has 256 SCSI slots, and the boot disk takes one.
+_MOST_DATA_DISKS = 255
 
 
 @dataclass(frozen=True)
@@ -18,16 +28,37 @@ class VmPlan:
     prism: PrismEndpoint
     machine: Machine
     user_data: TextInput | None
-    live_checks: bool
-    at: At
+    data_disks_gib: Sequence[int]
+    boot_order: Sequence[str] | None
+    protected: bool
+    overrides: Json
+    waivers: Waivers
 
-    @property
-    def demands(self) -> list[Demand]:
-        return [Demand(self.name, self.prism, self.machine, ONE, re.escape(self.name), self.live_checks, self.at)]
 
-
-def prepare_vm(name: str, args: NutanixVmArgs, at: At) -> VmPlan:
+def plan_vm(name: str, args: NutanixVmArgs, at: At) -> VmPlan:
     if not re.fullmatch(r"\w[\w .-]{0,79}", name):
-        at.error("name", f"{quoted(name)} is not a VM name; use at most 80 letters, digits, spaces, '.', '-' and '_'")
-    prism = resolve_endpoint(args["prism"], at.prism)
-    return VmPlan(name, prism, resolve_machine(args, at), args.get("user_data"), args.get("live_checks", True), at)
+        at.error(
+            Rule.NAME, f"{quoted(name)} is not a VM name; use at most 80 letters, digits, spaces, '.', '-' and '_'"
+        )
+    edition, disks = resolve_edition(args, at), args.get("data_disks", [])
+    if len(disks) > _MOST_DATA_DISKS:
+        at.data_disks.error(Rule.MACHINE_SIZE, f"a VM takes at most {_MOST_DATA_DISKS}; use fewer, larger ones")
+    if overrides := args.get("overrides", {}):
+        check_keys(overrides, "VirtualMachineV2", sdk, at.overrides)
+    allowed = allowed_rules(args.get("allow", []), [Lifted.VMS, Lifted.NUTANIX_VM], at.allow)
+    machine, waivers = resolve_machine(args, at), Waivers(allowed, edition.refuses_likely_failures)
+    check_built_in_driver(machine, waivers, Rule.VM_DRIVER, at)
+    return VmPlan(
+        name=name,
+        prism=resolve_endpoint(args["prism"], at.prism),
+        machine=machine,
+        user_data=args.get("user_data"),
+        data_disks_gib=[
+            at.data_disks[index].size_gib.within(disk["size_gib"], 1, LARGEST_DISK_GIB, Rule.MACHINE_SIZE)
+            for index, disk in enumerate(disks)
+        ],
+        boot_order=_DEFAULT_BOOT_ORDER if edition.states_boot_order else None,
+        protected=args.get("deletion_protection", edition.protects_vms),
+        overrides=in_sdk_spelling(overrides),
+        waivers=waivers,
+    )

@@ -7,6 +7,16 @@ login=$1 fate=$2
 cloud-init clean --logs
 rm -f /etc/ssh/ssh_host_* /var/lib/dbus/machine-id /root/.bash_history
 : >/etc/machine-id
+rm -f /var/lib/systemd/random-seed
+
+# The builder's boot made an iSCSI name, which every node would share. Each family makes a new one in its own way.
+if [ -e /etc/iscsi/initiatorname.iscsi ]; then
+  if [ -e /etc/debian_version ]; then
+    echo GenerateName=yes >/etc/iscsi/initiatorname.iscsi
+  else
+    rm /etc/iscsi/initiatorname.iscsi
+  fi
+fi
 
 if [ "$fate" = delete ]; then
   # It is still logged in, which userdel reports even though it succeeds.

@@ -1,0 +1,110 @@
+"""The cluster autoscaler: runs in the management cluster, with rights over one namespace's machines."""
+
+import re
+from collections.abc import Sequence
+
+from gpufleet.capi.addons import resolve_image
+from gpufleet.capi.args import ImageAddonArgs
+from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer, plural_of
+from gpufleet.capi.pool import Pool
+from gpufleet.capi.rbac import rule
+from gpufleet.capi.settings import ClusterSettings
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.values.trees import Json
+
+_REPOSITORY = "registry.k8s.io/autoscaling/cluster-autoscaler"
+_RBAC = "rbac.authorization.k8s.io"
+_ROLE = "autoscaler"
+# From this minor on, the autoscaler has a flag for a node's start-up time, and always reads resource.k8s.io/v1.
+_NEWER_AUTOSCALER = 35
+_FIRST_KUBERNETES_WITH_DRA = 34
+# An 8-GPU machine's boot and its driver build can outlast the default of 15 minutes, and a second one is then ordered.
+_TIME_TO_OFFER_GPUS = "30m"
+
+
+def resolve_autoscaler(args: ImageAddonArgs, settings: ClusterSettings, pools: Sequence[Pool], at: At) -> str | None:
+    """The image to run, or None if no autoscaler is wanted."""
+    if not any(pool.size.autoscaled for pool in pools):
+        return None
+    version = settings.version
+    image = resolve_image(args, _REPOSITORY, settings.edition.autoscaler_tags, version, at)
+    if image and version and _minor_of(image) >= _NEWER_AUTOSCALER and version.minor < _FIRST_KUBERNETES_WITH_DRA:
+        at.image.error(
+            Rule.VERSION,
+            f"this autoscaler waits for ever for an API that begins in Kubernetes 1.{_FIRST_KUBERNETES_WITH_DRA}; "
+            f"use a 1.{version.minor} release, or upgrade the cluster first",
+        )
+    return image
+
+
+def render_autoscaler(
+    render: Renderer, image: str, cluster: KubeObject, *, deployments: Sequence[str] | None
+) -> list[KubeObject]:
+    """The autoscaler and its roles. It may scale only `deployments`, or any if their names are random (None)."""
+    scale = rule("cluster.x-k8s.io", "machinedeployments/scale", "get update patch")
+    rules = [
+        rule("cluster.x-k8s.io", "machinedeployments machinesets machinepools machines", "get list watch"),
+        # The autoscaler annotates the Machine that a scale-down should remove.
+        rule("cluster.x-k8s.io", "machines", "update"),
+        scale | ({"resourceNames": list(deployments)} if deployments else {}),
+        rule(
+            "infrastructure.cluster.x-k8s.io", plural_of(render.settings.infrastructure.template_kind), "get list watch"
+        ),
+    ]
+    account = render.object("v1", "ServiceAccount", _ROLE, {}, after=[cluster])
+    role = render.object(f"{_RBAC}/v1", "Role", _ROLE, {"rules": rules}, after=[cluster])
+    grant = {
+        "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": role.name},
+        "subjects": [{"kind": "ServiceAccount", "name": account.name, "namespace": render.settings.namespace}],
+    }
+    binding = render.object(f"{_RBAC}/v1", "RoleBinding", _ROLE, grant, after=[account, role])
+    labels = {"app.kubernetes.io/name": "cluster-autoscaler", CLUSTER_LABEL: render.settings.name}
+    spec = {
+        "replicas": 1,
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": _pod(render, image, account.name)},
+    }
+    deployment = render.object(
+        "apps/v1", "Deployment", _ROLE, {"spec": spec}, after=[binding], annotations={"pulumi.com/skipAwait": "true"}
+    )
+    return [account, role, binding, deployment]
+
+
+def _minor_of(image: str) -> int:
+    """The Kubernetes minor that an autoscaler image is for, or 0 if its tag does not say."""
+    tag = re.search(r":v?1\.([0-9]{1,3})\.[^/]*$", image)
+    return int(tag[1]) if tag else 0
+
+
+def _pod(render: Renderer, image: str, account: str) -> Json:
+    settings = render.settings
+    container = {
+        "name": "cluster-autoscaler",
+        "image": image,
+        "command": [
+            "/cluster-autoscaler",
+            "--cloud-provider=clusterapi",
+            # Pods and Nodes come from this kubeconfig; machines come from the cluster that it runs in.
+            "--kubeconfig=/workload/value",
+            "--clusterapi-cloud-config-authoritative",
+            f"--node-group-auto-discovery=clusterapi:namespace={settings.namespace},clusterName={settings.name}",
+            "--enforce-node-group-min-size",
+            "--expander=least-waste",
+            f"--max-node-provision-time={_TIME_TO_OFFER_GPUS}",
+            *([f"--max-node-startup-time={_TIME_TO_OFFER_GPUS}"] if _minor_of(image) >= _NEWER_AUTOSCALER else []),
+        ],
+        "resources": {"requests": {"cpu": "100m", "memory": "300Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "readOnlyRootFilesystem": True,
+        },
+        "volumeMounts": [{"name": "kubeconfig", "mountPath": "/workload", "readOnly": True}],
+    }
+    return {
+        "serviceAccountName": account,
+        "securityContext": {"runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": [container],
+        "volumes": [{"name": "kubeconfig", "secret": {"secretName": f"{settings.name}-kubeconfig"}}],
+    }

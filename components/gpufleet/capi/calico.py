@@ -1,0 +1,44 @@
+"""Calico, for a provider that brings no CNI."""
+
+from gpufleet.capi.addons import helm_release
+from gpufleet.capi.charts import Chart
+from gpufleet.capi.objects import CLUSTER_LABEL, CORE, KubeObject, Renderer
+from gpufleet.capi.settings import ClusterSettings
+
+ROLE = "cni"
+
+
+def calico_chart(settings: ClusterSettings) -> Chart:
+    """Calico's chart, set to IP-in-IP, which needs no routes from the cloud."""
+    pods = settings.network.pods
+    pool = {"cidr": str(pods), "encapsulation": "IPIP", "natOutgoing": "Enabled"}
+    values = {
+        "installation": {"cni": {"type": "Calico"}, "calicoNetwork": {"bgp": "Enabled", "ipPools": [pool]}},
+        "goldmane": {"enabled": False},
+        "whisker": {"enabled": False},
+    }
+    return Chart(
+        "tigera-operator",
+        "tigera-operator",
+        "https://docs.tigera.io/calico/charts",
+        settings.edition.calico_chart,
+        values,
+    )
+
+
+def render_calico(render: Renderer, chart: Chart) -> list[KubeObject]:
+    return [helm_release(render, ROLE, chart), _drain_rule(render)]
+
+
+def _drain_rule(render: Renderer) -> KubeObject:
+    """Makes a drain skip Calico's operator and Typha.
+
+    They tolerate the cordon, so once evicted they would return to the draining node, and the drain would never end.
+    """
+    apps = {"key": "k8s-app", "operator": "In", "values": ["tigera-operator", "calico-typha"]}
+    spec = {
+        "drain": {"behavior": "Skip"},
+        "machines": [{"clusterSelector": {"matchLabels": {CLUSTER_LABEL: render.settings.name}}}],
+        "pods": [{"selector": {"matchExpressions": [apps]}}],
+    }
+    return render.object(CORE, "MachineDrainRule", ROLE, {"spec": spec})

@@ -1,0 +1,77 @@
+"""A pool's MachineDeployment in one zone, for a provider that has no ClusterClass."""
+
+from collections.abc import Mapping
+
+from gpufleet.capi.kubeadm import worker_bootstrap
+from gpufleet.capi.objects import CLUSTER_LABEL, CORE, FORCE, KubeObject, Renderer
+from gpufleet.capi.pool import Pool
+from gpufleet.capi.provider_waits import POOL_ROLLED_OUT
+from gpufleet.machines.sizes import Size
+from gpufleet.values.trees import Json
+
+# A change in any of these replaces the machines, so a held pool keeps their applied values.
+_ROLLING_FIELDS = tuple(f"spec.template.spec.{field}" for field in ("version", "infrastructureRef", "bootstrap"))
+
+
+def deployment_name(cluster: str, pool: str, zone: str) -> str:
+    return f"{cluster}-{pool}-{zone.rpartition('-')[2]}"
+
+
+def render_deployment(
+    render: Renderer,
+    cluster: KubeObject,
+    pool: Pool,
+    zone: str,
+    size: Size,
+    *,
+    machine: Json,
+    annotations: Mapping[str, str],
+    health_check: Json | None,
+) -> list[KubeObject]:
+    """The two templates, the MachineDeployment, and any MachineHealthCheck. `machine` is the provider's spec."""
+    render = render.for_pool(pool)
+    role, name = f"{pool.first_name}/{zone}", deployment_name(cluster.name, pool.first_name, zone)
+    provider = render.settings.infrastructure
+    templates = [
+        render.template(api_version, kind, role, spec, prefix=name, after=[cluster], held=pool.held)
+        for api_version, kind, spec in (
+            (provider.api_version, provider.template_kind, machine),
+            ("bootstrap.cluster.x-k8s.io/v1beta2", "KubeadmConfigTemplate", worker_bootstrap(pool)),
+        )
+    ]
+    selected = {CLUSTER_LABEL: cluster.name, "cluster.x-k8s.io/deployment-name": name}
+    owned = {"clusterName": cluster.name, "selector": {"matchLabels": selected}}
+    spec = {
+        **owned,
+        **({} if size.autoscaled else {"replicas": size.replicas}),
+        "rollout": pool.rollout.strategy,
+        "template": {
+            "metadata": {"labels": selected | pool.synced_labels},
+            "spec": {
+                "clusterName": cluster.name,
+                "version": str(render.settings.version),
+                "failureDomain": zone,
+                "infrastructureRef": templates[0].ref,
+                "bootstrap": {"configRef": templates[1].ref},
+                "deletion": pool.rollout.deletion,
+            },
+        },
+    }
+    # The autoscaler owns `replicas` once it has scaled a pool. A pool that becomes fixed must take the field back.
+    takeover = {} if size.autoscaled else {FORCE: "true"}
+    deployment = render.object(
+        CORE,
+        "MachineDeployment",
+        role,
+        {"spec": spec},
+        name=name,
+        after=templates,
+        annotations={**annotations, **takeover},
+        wait_for=POOL_ROLLED_OUT,
+        frozen=_ROLLING_FIELDS if pool.held else (),
+        rolling=_ROLLING_FIELDS,
+    )
+    if not health_check:
+        return [*templates, deployment]
+    check = render.object(CORE, "MachineHealthCheck", role, {"spec": owned | health_check}, name=name, after=[cluster])
+    return [*templates, deployment, check]

@@ -1,0 +1,46 @@
+"""What the generic code must know of one Cluster API infrastructure provider. Each cloud states its own."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from gpufleet.checks.claims import Claim, Use
+from gpufleet.checks.losses import ModelledPaths
+from gpufleet.values.trees import Json
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A kind of failure that the provider reports, as `gpufleet status` names it."""
+
+    pattern: str
+    """A regular expression over the provider's message, in any case."""
+    name: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Infrastructure:
+    name: str
+    """As in "install NAME"."""
+    api_version: str
+    cluster_kind: str
+    machine_kind: str
+    gpus_in: Callable[[Json], int]
+    """How many GPUs the spec of one of its machines asks for."""
+    causes: Sequence[Cause]
+    modelled: ModelledPaths
+    """Our keys for the fields of its objects, by which a patch is judged."""
+    claims_of: Callable[[Json], Iterable[Claim | Use]]
+    """What a Cluster, or an object of `cluster_kind`, takes in the cloud. It may be anyone's, and of any shape."""
+    fixed_in: Callable[[Json], Json]
+    """By our keys, the settings in one of a cluster's objects that a live cluster cannot change."""
+    class_advice: str = "install it in the cluster's namespace"
+    """What to do if the ClusterClass is missing."""
+    retries_failed_machines: bool = True
+    """Whether it looks at a machine again once that has a `failureMessage`."""
+    vm_id_in_status: str | None = None
+    """For a provider that records no events, the field that shows that a machine's VM has been made."""
+
+    @property
+    def template_kind(self) -> str:
+        return f"{self.machine_kind}Template"

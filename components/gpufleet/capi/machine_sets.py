@@ -1,0 +1,118 @@
+"""Reads a cluster's control plane and pools out of its final objects, so that no patch escapes a comparison."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from gpufleet.capi import control_plane
+from gpufleet.capi.addon_sets import addon_sets
+from gpufleet.capi.labels import POOL_LABEL
+from gpufleet.capi.objects import Manifests, by_kind_and_name, essence
+from gpufleet.capi.scaling import size_of
+from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
+from gpufleet.machines.sizes import Size
+from gpufleet.values.trees import Json, map_at, merged, value_at
+
+Index = Mapping[tuple[str, str], Json]
+
+
+def machine_sets_in(manifests: Manifests, objects: Sequence[Json]) -> Iterator[MachineSet]:
+    """For a cluster with no ClusterClass."""
+    index = by_kind_and_name(objects)
+    for plane in (each for each in objects if each["kind"] == "KubeadmControlPlane"):
+        spec = {
+            "version": value_at(plane, "spec.version"),
+            **_template_spec(index, value_at(plane, "spec.machineTemplate.spec.infrastructureRef")),
+            **map_at(plane, "spec.kubeadmConfigSpec"),
+            "rolloutAfter": value_at(plane, "spec.rollout.after"),
+        }
+        yield control_plane_set(manifests, size_of(plane["spec"], {}), spec, _settings(plane, index))
+    for first_name, deployments in deployments_by_pool(manifests.settings.name, objects).items():
+        yield _pool(manifests, first_name, deployments, index)
+    yield from addon_sets(manifests, objects)
+
+
+def deployments_by_pool(cluster: str, objects: Sequence[Json]) -> dict[str, list[Json]]:
+    """By the first name of each pool, which a MachineDeployment's name has between the cluster's and the zone's."""
+    found: dict[str, list[Json]] = {}
+    for deployment in (each for each in objects if each["kind"] == "MachineDeployment"):
+        first_name = deployment["metadata"]["name"].removeprefix(f"{cluster}-").rpartition("-")[0]
+        found.setdefault(first_name, []).append(deployment)
+    return found
+
+
+def zone_of(deployment: Json) -> str:
+    return str(value_at(deployment, "spec.template.spec.failureDomain", EVERYWHERE))
+
+
+def control_plane_set(manifests: Manifests, size: Size, spec: Json, settings: Json) -> MachineSet:
+    name = f"{manifests.settings.entry}/{control_plane.ROLE}"
+    return MachineSet(name, size, {EVERYWHERE: spec}, settings=settings, protected=manifests.settings.protected)
+
+
+def pool_set(manifests: Manifests, first_name: str, labels: Json, size: Size, specs: Mapping[str, Json]) -> MachineSet:
+    """`labels` are those of the pool's Machines, which hold its present name."""
+    name = labels.get(POOL_LABEL, first_name)
+    pool = next((each for each in manifests.pools if each.first_name == first_name), None)
+    return MachineSet(
+        name=f"{manifests.settings.entry}/{name}{' (pool)' if name == control_plane.ROLE else ''}",
+        key=f"pool {first_name}",
+        size=size,
+        specs=specs,
+        cards=pool.gpus.cards if pool and pool.gpus else None,
+        on_change=Action.HELD if pool and pool.held else Action.ROLL,
+    )
+
+
+def surge_of(spec: Json, size: Size) -> int:
+    surge = value_at(spec, "rollout.strategy.rollingUpdate.maxSurge", 1)
+    return min(surge, size.max) if isinstance(surge, int) else size.max
+
+
+def _pool(manifests: Manifests, first_name: str, deployments: Sequence[Json], index: Index) -> MachineSet:
+    by_zone = {zone_of(each): each for each in deployments}
+    shares = {zone: size_of(each["spec"], map_at(each, "metadata.annotations")) for zone, each in by_zone.items()}
+    total = Size(
+        sum(each.min for each in shares.values()),
+        sum(each.max for each in shares.values()),
+        any(each.autoscaled for each in shares.values()),
+    )
+    labels = map_at(deployments[0], "spec.template.metadata.labels")
+    specs = {zone: _rolling_spec(each, index) for zone, each in by_zone.items()}
+    settings = {zone: _settings(each, index) for zone, each in by_zone.items()}
+    return replace(
+        pool_set(manifests, first_name, labels, total, specs),
+        shares=shares,
+        surge={zone: surge_of(each["spec"], shares[zone]) for zone, each in by_zone.items()},
+        settings=settings,
+    )
+
+
+def _settings(owner: Json, index: Index) -> Json:
+    """A MachineDeployment or a control plane, with what changes in place in its health check and its templates."""
+    machine = map_at(owner, "spec.template.spec") or map_at(owner, "spec.machineTemplate.spec")
+    references = (machine.get("infrastructureRef"), value_at(machine, "bootstrap.configRef"))
+    templates = (index.get((str(value_at(each, "kind")), str(value_at(each, "name")))) for each in references)
+    check = index.get(("MachineHealthCheck", owner["metadata"]["name"]))
+    parts = {each["kind"]: essence(each)["metadata"] for each in templates if each}
+    return {**essence(owner), **parts, "healthCheck": check and essence(check)}
+
+
+def _rolling_spec(deployment: Json, index: Index) -> Json:
+    """What Cluster API replaces a pool's machines for."""
+    machine = map_at(deployment, "spec.template.spec")
+    return {
+        "version": machine.get("version"),
+        **_template_spec(index, machine.get("infrastructureRef")),
+        **_template_spec(index, value_at(machine, "bootstrap.configRef")),
+        "dataSecretName": value_at(machine, "bootstrap.dataSecretName"),
+        "rolloutAfter": value_at(deployment, "spec.rollout.after"),
+    }
+
+
+def _template_spec(index: Index, reference: object) -> Json:
+    """A template's name is the hash of all that is returned, so these differ exactly when the names do."""
+    kind, name = str(value_at(reference, "kind")), str(value_at(reference, "name"))
+    if not (template := index.get((kind, name))):
+        return {kind: name}
+    rest = merged(template["spec"], {"template": {"spec": None}})
+    return {**map_at(template, "spec.template.spec"), **({kind: rest} if rest != {"template": {}} else {})}

@@ -1,0 +1,1 @@
+"""The shape checker, problems, and the list of rules."""

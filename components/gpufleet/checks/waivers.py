@@ -1,0 +1,42 @@
+"""Lets a user past a rule that rests on dated facts or on a guess."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Lifted, Rule
+from gpufleet.values.wording import quoted, suggestion
+
+
+@dataclass(frozen=True)
+class Waivers:
+    rules: Sequence[Rule]
+    refuses_likely_failures: bool = False
+
+    def refuse(self, at: At, rule: Rule, message: str, hint: str = "") -> None:
+        """Reports what cannot work according to our dated facts: an error, or a warning if `allow` names the rule."""
+        if rule in self.rules:
+            at.warn(rule, message)
+        else:
+            at.error(rule, message + hint)
+
+    def doubt(self, at: At, rule: Rule, message: str) -> None:
+        """Reports what is only likely to fail. An older edition merely warns, since the stack may be working today."""
+        if self.refuses_likely_failures:
+            self.refuse(at, rule, message, allow_hint(rule))
+        else:
+            at.warn(rule, message)
+
+
+def allow_hint(rule: Rule) -> str:
+    return f". If you know better, set `allow: [{rule}]`"
+
+
+def allowed_rules(written: Sequence[str], scopes: Collection[Lifted], at: At) -> list[Rule]:
+    """The rules that a machine's `allow` names. `scopes` are the kinds of machine that it is."""
+    known = {rule.value: rule for rule in Rule if rule.lifted in scopes}
+    names = [name.lower() for name in written]
+    for index, name in enumerate(names):
+        if name not in known:
+            at[index].error(Rule.ALLOW, f"{quoted(name)} is not a rule that can be lifted; {suggestion(name, known)}")
+    return [known[name] for name in names if name in known]

@@ -1,0 +1,1 @@
+"""Reads stack files as Pulumi does."""

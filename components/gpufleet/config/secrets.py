@@ -1,0 +1,34 @@
+"""Fills in `secure:` values for the commands that log in somewhere. A password is never a flag."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from gpufleet.checks.credentials import Encrypted
+from gpufleet.config.stack_config import NAMESPACE, StackConfig
+from gpufleet.config.stack_file import read_config_json
+from gpufleet.values.trees import leaves
+
+_KEYS = (f"{NAMESPACE}:credentials", "kubernetes:kubeconfig")
+
+
+def with_secrets(config: StackConfig, path: Path | None) -> StackConfig:
+    """The config with its secrets decrypted. One that Pulumi cannot decrypt stays an `Encrypted`."""
+    locked = [key for key in _KEYS if any(isinstance(leaf, Encrypted) for leaf in leaves(config.values.get(key)))]
+    opened = _ask_pulumi(path) if locked and path else {}
+    unlocked = {key: opened[key] for key in locked if key in opened}
+    return StackConfig({**config.values, **unlocked}, [*config.decrypted, *unlocked])
+
+
+def _ask_pulumi(path: Path) -> dict[str, Any]:
+    if not (match := re.fullmatch(r"Pulumi\.(.+)\.ya?ml", path.name)):
+        return {}
+    command = ["pulumi", "config", "--json", "--show-secrets", "--non-interactive", f"--stack={match[1]}"]
+    environment = {**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true"}
+    try:
+        done = subprocess.run(command, cwd=path.parent, env=environment, capture_output=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return {}
+    return dict(read_config_json(done.stdout, "pulumi config").config.values)

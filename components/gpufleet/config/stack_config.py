@@ -1,0 +1,39 @@
+"""A stack's configuration, whether it came from Pulumi's engine or from a file."""
+
+import functools
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gpufleet.checks.credentials import Encrypted
+
+NAMESPACE = "gpufleet"
+
+
+@dataclass(frozen=True)
+class StackConfig:
+    values: Mapping[str, Any]
+    """By full key, such as `gpufleet:gcpClusters`."""
+    decrypted: Collection[str] = ()
+    """The keys that hold a secret somewhere. Pulumi does not say where."""
+
+    @property
+    def size_in_environment(self) -> int:
+        """The bytes that this config takes in the program's environment, where each map is JSON text inside JSON."""
+        dump = functools.partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
+        return len(dump({key: value if isinstance(value, str) else dump(value) for key, value in self.values.items()}))
+
+    def under(self, namespace: str) -> dict[str, Any]:
+        prefix = f"{namespace}:"
+        return {key.removeprefix(prefix): value for key, value in self.values.items() if key.startswith(prefix)}
+
+
+def structured(value: Any) -> Any:
+    """Parses a value that is JSON text: the engine passes maps that way, and `pulumi config set` can store them so."""
+    if isinstance(value, str) and not isinstance(value, Encrypted):
+        try:
+            return json.loads(value or "null")
+        except (ValueError, RecursionError):
+            return value
+    return value

@@ -1,0 +1,1 @@
+"""A whole stack: its sections, references, collisions, cost and changes."""

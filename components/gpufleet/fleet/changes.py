@@ -1,0 +1,93 @@
+"""What an edit of a stack file does, found by comparing the final objects of each entry."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from gpufleet.capi.edits import Before
+from gpufleet.capi.holds import keep_held
+from gpufleet.capi.objects import Manifests
+from gpufleet.config.stack_config import StackConfig
+from gpufleet.editions import ChangedDefault, changed_defaults
+from gpufleet.fleet.check import Fleet
+from gpufleet.machines.changes import Change, compare
+from gpufleet.machines.differences import Hidden, differences
+from gpufleet.machines.sets import Action, MachineSet
+from gpufleet.sections.section import SomeEntry
+
+# Any other setting of a provider may be a secret.
+_SHOWN_SETTINGS = ("context", "cluster", "namespace", "project", "region", "zone")
+_PROVIDER_EFFECTS = {
+    "kubernetes": "nothing is moved or replaced: if this is another management cluster, the old one keeps every "
+    "machine, and the stack loses track of them. Run `clusterctl move` first",
+}
+_UNKNOWN_EFFECT = "gpufleet does not know what this does to running machines; see `pulumi preview --diff`"
+
+
+def changes_between(old: Fleet, new: Fleet) -> list[Change]:
+    before, after = ({entry.path: entry for entry in fleet.entries} for fleet in (old, new))
+    changes = list(_provider_changes(old, new))
+    for path in {**before, **after}:
+        changes += _entry_changes(before.get(path), after.get(path), old.config, new.config)
+    return changes
+
+
+def located_sets(entry: SomeEntry | None, config: StackConfig) -> list[MachineSet]:
+    """An entry's machine sets, with the provider's setting wherever the entry leaves its location open."""
+    if not entry:
+        return []
+    settings = config.under(entry.section.provider) if entry.section.provider else {}
+    return [
+        replace(
+            each, location={key: settings.get(key) if value is None else value for key, value in each.location.items()}
+        )
+        for each in entry.machine_sets()
+    ]
+
+
+def defaults_changed_between(old: Fleet, new: Fleet) -> dict[str, list[ChangedDefault]]:
+    """By entry, the defaults that raising its edition changes."""
+    before, found = {entry.path: entry.edition for entry in old.entries}, {}
+    for entry in new.entries:
+        was, now = before.get(entry.path, entry.edition), entry.edition
+        applying = (each for each in changed_defaults() if entry.section.key in each.sections)
+        if now > was and (changed := [each for each in applying if each.value_in(was) != each.value_in(now)]):
+            found[entry.path] = changed
+    return found
+
+
+def _entry_changes(
+    old: SomeEntry | None, new: SomeEntry | None, old_config: StackConfig, new_config: StackConfig
+) -> list[Change]:
+    before, after = located_sets(old, old_config), located_sets(new, new_config)
+    if not old or not new:
+        return [change for change in compare(before, after) if change.actions]
+    if old.cluster and new.cluster:
+        after = _with_holds(after, Before.declared_by(old.cluster), new.cluster)
+    changes = compare(before, after)
+    if old.escape_hatches != new.escape_hatches:
+        for change in (each for each in changes if each.differences and not each.actions):
+            change.actions.append(Action.UPDATE)
+            change.effects.append(_UNKNOWN_EFFECT)
+    return changes
+
+
+def _with_holds(sets: list[MachineSet], before: Before, cluster: Manifests) -> list[MachineSet]:
+    """Everything as a hold leaves it, but for a held pool's machine, so that the edit that waits is still shown."""
+    kept = keep_held(cluster, before, cluster.settings.place.in_new_report())
+    return [
+        replace(applied, specs=written.specs) if written.on_change is Action.HELD else applied
+        for written, applied in zip(sets, kept.machine_sets_in(kept, kept.bodies), strict=True)
+    ]
+
+
+def _provider_changes(old: Fleet, new: Fleet) -> Iterator[Change]:
+    def settings(fleet: Fleet, provider: str) -> dict[str, object]:
+        written = fleet.config.under(provider)
+        return {key: value if key in _SHOWN_SETTINGS else Hidden(value) for key, value in written.items()}
+
+    staying = {entry.path for entry in old.entries}
+    providers = (entry.section.provider for entry in new.entries if entry.path in staying)
+    for provider in dict.fromkeys(filter(None, providers)):
+        if found := list(differences(settings(old, provider), settings(new, provider))):
+            effect = _PROVIDER_EFFECTS.get(provider, "this holds for every entry that does not set its own")
+            yield Change(f"{provider} (provider)", None, None, [Action.UPDATE], found, [effect])

@@ -1,0 +1,43 @@
+"""The edits that `pulumi up` would refuse, found from two stack files."""
+
+from gpufleet.capi.edits import Before, check_edit
+from gpufleet.capi.holds import keep_held
+from gpufleet.checks.claims import Claim
+from gpufleet.checks.problems import Problem
+from gpufleet.checks.report import At, Report
+from gpufleet.checks.rules import Rule
+from gpufleet.fleet.changes import located_sets
+from gpufleet.fleet.check import Fleet
+from gpufleet.fleet.collisions import claims_of, users_in
+
+_LIFT_PROTECTION = "or first set `deletionProtection: false` and run `pulumi up`"
+
+
+def refusals_between(old: Fleet, new: Fleet) -> list[Problem]:
+    report, edited = Report(), {entry.path: entry for entry in new.entries}
+    for before in old.entries:
+        at, after = report.root.move_to(before.place), edited.get(before.path)
+        if after and before.cluster and after.cluster:
+            earlier = Before.declared_by(before.cluster)
+            check_edit(earlier, after.cluster, at)
+            keep_held(after.cluster, earlier, at)
+            continue
+        if after and after.section.check_edit:
+            after.section.check_edit(before, after, at)
+        locations = {each.name: each.location for each in located_sets(after, new.config)}
+        for protected in (each for each in located_sets(before, old.config) if each.protected):
+            if not after:
+                at.error(Rule.PROTECTED, f"this would be deleted; put it back under this name, {_LIFT_PROTECTION}")
+            elif locations.get(protected.name) != protected.location:
+                at.error(Rule.PROTECTED, f"this would be replaced; put it back where it was, {_LIFT_PROTECTION}")
+    _check_removed_makers(old, new, report.root)
+    return report.problems
+
+
+def _check_removed_makers(old: Fleet, new: Fleet, root: At) -> None:
+    staying = {entry.path for entry in new.entries}
+    users = users_in(new.entries, new.config)
+    for removed in (entry for entry in old.entries if entry.path not in staying):
+        for claim in claims_of(removed, old.config):
+            if isinstance(claim, Claim) and (user := users.get(claim.subject)):
+                root.move_to(removed.place).error(Rule.SHARED_NETWORK, claim.refusal(user))

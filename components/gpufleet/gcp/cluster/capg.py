@@ -1,0 +1,58 @@
+"""Cluster API's GCP provider, as the generic code must know it."""
+
+from gpufleet.capi.infrastructure import Cause, Infrastructure
+from gpufleet.checks.losses import FREE, Modelled
+from gpufleet.gcp.cluster.claims import live_claims
+from gpufleet.values.trees import Json, value_at
+
+
+def _fixed_in(item: Json) -> Json:
+    """CAPG accepts another network, and leaves the old one billing."""
+    if item["kind"] != "GCPCluster":
+        return {}
+    fixed = {key: value_at(item, f"spec.{key}") for key in ("project", "region", "network.name")}
+    return fixed | {"network.hostProject": value_at(item, "spec.network.hostProject", "none")}
+
+
+CAPG = Infrastructure(
+    name="the GCP provider (CAPG)",
+    api_version="infrastructure.cluster.x-k8s.io/v1beta1",
+    cluster_kind="GCPCluster",
+    machine_kind="GCPMachine",
+    gpus_in=lambda spec: sum(gpu["count"] for gpu in spec.get("guestAccelerators", [])),
+    causes=[
+        Cause(r"quota", "quota", "ask for more quota, or roll with rollout.maxSurge: 0"),
+        Cause(
+            r"RESOURCE_POOL_EXHAUSTED|does not have enough resources|stockout",
+            "stock-out",
+            "wait, use another zone, or roll with rollout.maxSurge: 0",
+        ),
+        Cause(
+            r"state (TERMINATED|STOPPED|STOPPING)",
+            "vm-stopped",
+            "a spot pool replaces it; otherwise delete the Machine",
+        ),
+    ],
+    modelled={
+        "spec.instanceType": Modelled("machineType", no_additions=True, in_every_edition=True),
+        "spec.guestAccelerators": Modelled("gpu", no_additions=True, in_every_edition=True),
+        "spec.provisioningModel": Modelled("provisioning", no_additions=True),
+        "spec.preemptible": Modelled("provisioning", no_additions=True),
+        "spec.shieldedInstanceConfig": Modelled("shieldedVm", no_additions=True),
+        "spec.image": Modelled("image"),
+        "spec.rootDeviceSize": Modelled("bootDisk.sizeGib"),
+        "spec.rootDeviceType": Modelled("bootDisk.type"),
+        "serviceAccounts.email": Modelled("serviceAccount"),
+        "spec.subnet": Modelled("network.subnet"),
+        "spec.publicIP": Modelled("network.egress"),
+        "spec.project": Modelled("project"),
+        "spec.region": Modelled("region"),
+        "network.name": Modelled("network.name"),
+        "network.minPortsPerVm": FREE,
+        "spec.credentialsRef": Modelled("credentials"),
+        "spec.failureDomains": Modelled("controlPlane.zones"),
+        "loadBalancer.loadBalancerType": Modelled("controlPlane.endpointAccess", no_additions=True),
+    },
+    claims_of=live_claims,
+    fixed_in=_fixed_in,
+)

@@ -1,0 +1,150 @@
+"""Renders a cluster as Cluster API and CAPG objects."""
+
+import functools
+from dataclasses import replace
+
+from gpufleet.capi import calico
+from gpufleet.capi.addons import resource_set
+from gpufleet.capi.autoscaler import render_autoscaler
+from gpufleet.capi.control_plane import render_cluster, render_control_plane
+from gpufleet.capi.deployments import deployment_name, render_deployment
+from gpufleet.capi.gpu_operator import render_gpu_operator
+from gpufleet.capi.machine_sets import machine_sets_in
+from gpufleet.capi.objects import KubeObject, Manifests, Renderer
+from gpufleet.capi.pool import health_check
+from gpufleet.checks.references import Links
+from gpufleet.gcp.cluster.capg import CAPG
+from gpufleet.gcp.cluster.claims import claims
+from gpufleet.gcp.cluster.cloud_controller import cloud_controller_manifest
+from gpufleet.gcp.cluster.internal_endpoint import API_PORT, check_closed_ranges, firewall_rules, with_join_steps
+from gpufleet.gcp.cluster.machine_specs import machine_spec
+from gpufleet.gcp.cluster.nodes import GcpPool
+from gpufleet.gcp.cluster.plan import ClusterPlan
+from gpufleet.values.trees import Json, pruned
+
+# Cloud NAT gives a VM 64 ports by default, which a node's parallel pulls from one registry run out of.
+_NAT_PORTS_PER_VM = 1024
+
+
+def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
+    settings, plane = plan.settings, plan.control_plane
+    render = Renderer(settings)
+    *credentials, infrastructure = _infrastructure(plan, render)
+    template, control_plane = render_control_plane(render, machine_spec(plan, plane), plane.replicas, plane.kubelet)
+    if plane.internal and settings.edition.joins_through_internal_endpoint:
+        control_plane = replace(control_plane, body=with_join_steps(control_plane.body))
+    foundation = [*credentials, infrastructure, template, control_plane, *_addons(plan, render)]
+    cluster = render_cluster(render, infrastructure, control_plane, foundation, API_PORT if plane.internal else None)
+    pools = [
+        item for pool in plan.pools for zone in pool.sizes for item in _deployment(plan, render, pool, zone, cluster)
+    ]
+    return Manifests(
+        settings=settings,
+        identity=_identity(plan, render),
+        cluster=cluster,
+        objects=[*foundation, cluster, *pools, *_autoscaler(plan, render, cluster)],
+        pools=[each.pool for each in plan.pools],
+        patched=render.patched,
+        claims=list(claims(infrastructure.body, plane.machine.waivers, makes_network=plan.vpc.is_new)),
+        gpu_pools=plan.gpu_operator.managed_pools,
+        machine_sets_in=machine_sets_in,
+        check_edit=functools.partial(check_closed_ranges, infrastructure.body),
+    )
+
+
+def _identity(plan: ClusterPlan, render: Renderer) -> KubeObject:
+    internal = plan.control_plane.internal
+    return render.identity(
+        {
+            "project": plan.project,
+            "region": plan.region,
+            "network.name": plan.vpc.name,
+            "controlPlane.endpointAccess": "internal" if internal else "public",
+            # CAPG changes the load balancer's backends only when their number changes.
+            "controlPlane.zones": ", ".join(plan.control_plane.zones) or "the whole region",
+            "credentials": "a key of its own" if plan.credentials else "the controller's identity",
+            **({"network.subnet": plan.vpc.subnet or plan.vpc.name} if internal else {}),
+        }
+    )
+
+
+def _infrastructure(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
+    plane = plan.control_plane
+    spec: Json = {
+        "project": plan.project,
+        "region": plan.region,
+        "network": {
+            "name": plan.vpc.name,
+            "minPortsPerVm": _NAT_PORTS_PER_VM if plan.vpc.is_new and not plan.vpc.public_ips else None,
+            "firewall": {"firewallRules": firewall_rules(plan.settings.name, plan.api_sources)},
+        },
+        "failureDomains": list(plane.zones or plane.default_zones),
+    }
+    # A live load balancer can take neither other zones nor global access, so these defaults hold only at creation.
+    frozen = ["spec.failureDomains"] if plane.default_zones else []
+    if plane.internal:
+        # CAPG looks for the load balancer's subnet only among those listed. An automatic one has its network's name.
+        spec["network"]["subnets"] = [{"name": plan.vpc.subnet or plan.vpc.name, "region": plan.region}]
+        spec["loadBalancer"] = {"loadBalancerType": "Internal"}
+        if plan.settings.edition.internal_endpoint_is_global:
+            spec["loadBalancer"]["internalLoadBalancer"] = {"internalAccess": "Global"}
+            frozen.append("spec.loadBalancer")
+    secrets = []
+    if plan.credentials:
+        secrets.append(render.secret("gcp-credentials", {"credentials": plan.credentials["service_account_key"]}))
+        spec["credentialsRef"] = {"name": secrets[0].name, "namespace": plan.settings.namespace}
+    return [
+        *secrets,
+        render.object(
+            CAPG.api_version, CAPG.cluster_kind, "", {"spec": pruned(spec)}, after=secrets, frozen=tuple(frozen)
+        ),
+    ]
+
+
+def _addons(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
+    objects: list[KubeObject] = []
+    if image := plan.cloud_controller_image:
+        objects += resource_set(render, "cloud-controller", cloud_controller_manifest(plan, image))
+    if plan.cni:
+        objects += calico.render_calico(render, plan.cni)
+    return objects + render_gpu_operator(render, plan.gpu_operator)
+
+
+def _autoscaler(plan: ClusterPlan, render: Renderer, cluster: KubeObject) -> list[KubeObject]:
+    if not plan.autoscaler_image:
+        return []
+    scalable = [
+        deployment_name(cluster.name, pool.pool.first_name, zone)
+        for pool in plan.pools
+        for zone, size in pool.sizes.items()
+        if size.autoscaled
+    ]
+    return render_autoscaler(render, plan.autoscaler_image, cluster, deployments=scalable)
+
+
+def _deployment(
+    plan: ClusterPlan, render: Renderer, gcp_pool: GcpPool, zone: str, cluster: KubeObject
+) -> list[KubeObject]:
+    pool, machine, size = gcp_pool.pool, gcp_pool.machine, gcp_pool.sizes[zone]
+    cloud_labels = {
+        "kubernetes.io/arch": machine.hardware.series.arch,
+        "node.kubernetes.io/instance-type": machine.hardware.machine_type,
+        "topology.kubernetes.io/region": plan.region,
+        "topology.kubernetes.io/zone": zone,
+    }
+    offer = plan.gpu_operator.offers.get(pool.name)
+    # CAPG never restarts a preempted VM, so a silent one is replaced soon. A node that reboots to enter MIG mode is
+    # silent too, and gets longer.
+    silent_seconds = 600 if pool.gpus and pool.gpus.mig_profile else 120
+    return render_deployment(
+        render,
+        cluster,
+        pool,
+        zone,
+        size,
+        machine=machine_spec(plan, gcp_pool, zone),
+        annotations=pool.autoscaler_annotations(size, gcp_pool.capacity, offer, cloud_labels),
+        health_check=health_check(silent_seconds=silent_seconds, most_unhealthy="100%")
+        if machine.interruptible
+        else None,
+    )

@@ -1,0 +1,71 @@
+"""`gpufleet:gcpClusters`, as the rest of gpufleet sees it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gpufleet.capi import control_plane
+from gpufleet.capi.deployments import deployment_name
+from gpufleet.checks.report import At, Place
+from gpufleet.gcp.cluster.args import GcpClusterArgs
+from gpufleet.gcp.cluster.capg import CAPG
+from gpufleet.gcp.cluster.nodes import ControlPlane, GcpPool
+from gpufleet.gcp.cluster.plan import ClusterPlan, check_rendered, plan_cluster
+from gpufleet.gcp.cluster.render import render_manifests
+from gpufleet.gcp.demand import ClusterNeeds, Demand
+from gpufleet.gcp.live import ask_google
+from gpufleet.gcp.prices import cost_line
+from gpufleet.machines.sizes import Size
+from gpufleet.machines.vm_names import VmNames
+from gpufleet.sections.costs import CostLine
+from gpufleet.sections.section import LiveCheck, Section, cluster_claims, cluster_sets
+
+
+def _cost(plan: ClusterPlan) -> Iterator[CostLine]:
+    entry, plane = plan.settings.entry, plan.control_plane
+    yield cost_line(f"{entry}/{control_plane.ROLE}", plane.machine, plan.region, plane.size)
+    for each in plan.pools:
+        yield cost_line(f"{entry}/{each.pool.name}", each.machine, plan.region, each.pool.size)
+
+
+def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
+    settings, plane, vpc = plan.settings, plan.control_plane, plan.vpc
+
+    def demand(
+        name: str, nodes: ControlPlane | GcpPool, size: Size, zones: Sequence[str], vms: VmNames, place: Place
+    ) -> Demand:
+        return Demand(
+            name=f"{settings.entry}/{name}",
+            machine=nodes.machine,
+            image=nodes.image,
+            size=size,
+            project=plan.project,
+            region=plan.region,
+            zones=zones,
+            vm_names=vms,
+            credentials=plan.credentials,
+            at=at.move_to(place),
+        )
+
+    vms = VmNames.suffixed(f"{settings.name}-{control_plane.ROLE}")
+    needs = ClusterNeeds(settings, vpc.name, vpc.subnet, vpc.is_new, plane.zones or plane.default_zones)
+    yield replace(demand(control_plane.ROLE, plane, plane.size, plane.zones, vms, plane.place), cluster=needs)
+    for each in plan.pools:
+        deployments = (deployment_name(settings.name, each.pool.first_name, zone) for zone in each.sizes)
+        vms = VmNames.any_of(VmNames.suffixed(name, times=2) for name in deployments)
+        yield demand(each.pool.name, each, each.pool.size, list(each.sizes), vms, each.pool.place)
+
+
+SECTION = Section(
+    key="gcpClusters",
+    args_type=GcpClusterArgs,
+    plan=plan_cluster,
+    render=render_manifests,
+    check_rendered=check_rendered,
+    component="gpufleet.gcp.cluster.component:GcpCluster",
+    cost=_cost,
+    machine_sets=cluster_sets,
+    claims=cluster_claims,
+    provider="kubernetes",
+    infrastructure=CAPG,
+    live_check=LiveCheck(_demands, ask_google, by_default=False),
+)

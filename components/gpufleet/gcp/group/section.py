@@ -1,0 +1,101 @@
+"""`gpufleet:gcpGroups`, as the rest of gpufleet sees it."""
+
+from collections.abc import Iterator
+
+from gpufleet.checks.report import At
+from gpufleet.gcp.demand import Demand
+from gpufleet.gcp.group.args import GcpInstanceGroupArgs
+from gpufleet.gcp.group.compatibility import check_compatible
+from gpufleet.gcp.group.plan import GroupPlan, check_with_provider, plan_group
+from gpufleet.gcp.group.render import RenderedGroup, render_group
+from gpufleet.gcp.live import ask_google
+from gpufleet.gcp.overrides import check_overridden
+from gpufleet.gcp.prices import cost_line
+from gpufleet.gcp.template.render import render_template
+from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
+from gpufleet.machines.vm_names import VmNames
+from gpufleet.sections.costs import CostLine
+from gpufleet.sections.section import LiveCheck, Section
+from gpufleet.values.trees import value_at
+
+_IN_EVERY_VM = ("versions", "all_instances_config")
+_REPLACE_THE_GROUP = ("name", "base_instance_name")
+
+
+def _cost(plan: GroupPlan) -> Iterator[CostLine]:
+    if plan.template:
+        yield cost_line(plan.name, plan.template.machine, plan.region, plan.size)
+    else:
+        yield CostLine(plan.name, "another stack's template", None, plan.size, None)
+
+
+def _check_rendered(plan: GroupPlan, group: RenderedGroup, at: At) -> None:
+    check_overridden(group.manager, plan.waivers, at.overrides)
+    template = render_template(plan.template, {}).inputs if plan.template else None
+    check_compatible(plan, group.manager.inputs, template, at)
+
+
+def _machine_sets(plan: GroupPlan, group: RenderedGroup) -> Iterator[MachineSet]:
+    template, manager = plan.template, group.manager.inputs
+    machine = render_template(template, {}).inputs if template else {}
+    side_effects = {
+        "resource_policies": "Google changes a workload policy only in an empty group; resize it to 0 first"
+    }
+    if plan.flex_start and not plan.resize_request:
+        side_effects["resizeRequest"] = "a batch that is still queued stays so; `replicas: 0` would cancel it first"
+    yield MachineSet(
+        name=plan.name,
+        size=plan.size,
+        specs={EVERYWHERE: machine | {"project": None} | {key: manager.get(key) for key in _IN_EVERY_VM}},
+        settings={
+            **manager,
+            "autoscaler": group.autoscaler and group.autoscaler.inputs,
+            "healthCheck": plan.health_check and vars(plan.health_check),
+            "resizeRequest": plan.resize_request,
+            "deletionProtection": plan.protected,
+        },
+        location={
+            "zones": list(plan.zones),
+            "project": manager.get("project"),
+            **{key: manager.get(key, "") for key in _REPLACE_THE_GROUP},
+        },
+        cards=template.machine.hardware.cards if template else None,
+        surge={EVERYWHERE: plan.update.max_surge},
+        on_change=Action.ROLL if value_at(manager, "update_policy.type") == "PROACTIVE" else Action.NEW_VMS_ONLY,
+        protected=plan.protected,
+        ordered_as_batch=plan.resize_request,
+        side_effects=side_effects,
+    )
+
+
+def _demands(plan: GroupPlan, at: At) -> Iterator[Demand]:
+    if template := plan.template:
+        yield Demand(
+            name=plan.name,
+            machine=template.machine,
+            image=template.image,
+            size=plan.size,
+            project=plan.project,
+            region=plan.region,
+            zones=plan.zones,
+            vm_names=VmNames.suffixed(plan.name, length=4),
+            reservation=template.scheduling.reservation,
+            extra_disks=template.extra_disks,
+            at=at,
+        )
+
+
+SECTION = Section(
+    key="gcpGroups",
+    args_type=GcpInstanceGroupArgs,
+    plan=plan_group,
+    render=render_group,
+    check_rendered=_check_rendered,
+    check_with_provider=check_with_provider,
+    component="gpufleet.gcp.group.component:GcpInstanceGroup",
+    cost=_cost,
+    machine_sets=_machine_sets,
+    claims=None,
+    provider="gcp",
+    live_check=LiveCheck(_demands, ask_google, by_default=False),
+)

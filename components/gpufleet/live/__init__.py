@@ -1,0 +1,1 @@
+"""Reads a management cluster: what is ready, what is missing, and why."""

@@ -1,0 +1,119 @@
+"""Reads objects from the management cluster and its workload clusters, through the official Kubernetes client."""
+
+import base64
+import importlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gpufleet.capi.objects import plural_of
+from gpufleet.checks.cloud_errors import CloudError
+from gpufleet.values.trees import Json
+from gpufleet.values.wording import snake_case
+
+_CONNECT_AND_READ_SECONDS = (10, 30)
+
+
+class ForbiddenError(CloudError):
+    """The cluster answered 403."""
+
+
+class BusyError(CloudError):
+    """The cluster answered 429, or with an error of its own, which may pass."""
+
+
+def import_client() -> Any:
+    """Imports the Kubernetes client on demand. It takes up to a second, which `gpufleet check` must not pay."""
+    return importlib.import_module("kubernetes")
+
+
+class KubernetesApi:
+    """`config` holds the `context` and `kubeconfig` of a Kubernetes provider."""
+
+    def __init__(self, config: Mapping[str, Any], label: str = "the management cluster") -> None:
+        self._kubernetes = kubernetes = import_client()
+        self._transport_error = importlib.import_module("urllib3").exceptions.HTTPError
+        context, kubeconfig = config.get("context") or None, config.get("kubeconfig") or ""
+        self._label = f"context {context}" if context else label
+        settings = kubernetes.client.Configuration()
+        # Each retry would be logged to the terminal. Whatever polls tries again by itself.
+        settings.retries = 0
+        try:
+            if isinstance(kubeconfig, str) and ("\n" in kubeconfig or kubeconfig.startswith("{")):
+                kubeconfig = yaml.safe_load(kubeconfig)
+            if isinstance(kubeconfig, dict):
+                kubernetes.config.load_kube_config_from_dict(kubeconfig, context, settings, persist_config=False)
+            else:
+                path = str(Path(kubeconfig).expanduser()) if kubeconfig else None
+                kubernetes.config.load_kube_config(path, context, settings, persist_config=False)
+        # The client meets a malformed kubeconfig with whatever error its first wrong field causes.
+        except (kubernetes.config.ConfigException, yaml.YAMLError, OSError, TypeError, ValueError, AttributeError):
+            raise CloudError(f"{self._label} is not in a readable kubeconfig; check KUBECONFIG") from None
+        client = kubernetes.client.ApiClient(settings)
+        self._custom = kubernetes.client.CustomObjectsApi(client)
+        self._core = kubernetes.client.CoreV1Api(client)
+
+    def objects(self, api_version: str, kind: str, namespace: str | None, **selectors: str) -> list[Json] | None:
+        """The objects of a kind, or None if it is not installed. With no namespace, those of every namespace."""
+        if api_version == "v1":
+            noun = snake_case(kind).lower()
+            name = f"list_namespaced_{noun}" if namespace else f"list_{noun}_for_all_namespaces"
+            items = self._list(getattr(self._core, name), *filter(None, [namespace]), **selectors)
+        else:
+            method = (
+                self._custom.list_namespaced_custom_object if namespace else self._custom.list_cluster_custom_object
+            )
+            items = self._list(
+                method, *api_version.split("/"), *filter(None, [namespace]), plural_of(kind), **selectors
+            )
+        # The items of a built-in kind's list do not say what they are.
+        return items and [{"apiVersion": api_version, "kind": kind, **item} for item in items]
+
+    def config_map(self, namespace: str, name: str) -> Json | None:
+        return self._call(self._core.read_namespaced_config_map, name, namespace)
+
+    def warnings(self, namespace: str) -> list[Json]:
+        return self._list(self._core.list_namespaced_event, namespace, field_selector="type=Warning") or []
+
+    def secret_metadata(self, namespace: str, selector: str) -> list[Json]:
+        secrets = self._list(self._core.list_namespaced_secret, namespace, label_selector=selector) or []
+        return [{"kind": "Secret", "metadata": secret["metadata"]} for secret in secrets]
+
+    def nodes(self, selector: str) -> list[Json]:
+        return self._list(self._core.list_node, label_selector=selector) or []
+
+    def pods(self, namespace: str) -> list[Json]:
+        return self._list(self._core.list_namespaced_pod, namespace) or []
+
+    def workload(self, namespace: str, cluster: str) -> "KubernetesApi | None":
+        """The cluster's own API, once Cluster API has written its kubeconfig."""
+        if not (secret := self._call(self._core.read_namespaced_secret, f"{cluster}-kubeconfig", namespace)):
+            return None
+        kubeconfig = yaml.safe_load(base64.b64decode(secret["data"]["value"]))
+        # A kubeconfig can name commands to run and files to read. From a Secret, only the certificates are taken.
+        for entry in kubeconfig["users"]:
+            entry["user"] = {key: value for key, value in entry["user"].items() if key.endswith("-data")}
+        return KubernetesApi({"kubeconfig": kubeconfig}, f"cluster {cluster}")
+
+    def _list(self, method: Any, *args: str, **query: str) -> list[Json] | None:
+        found = self._call(method, *args, **query)
+        return None if found is None else list(found["items"])
+
+    def _call(self, method: Any, *args: str, **query: str) -> Json | None:
+        try:
+            response = method(*args, **query, _preload_content=False, _request_timeout=_CONNECT_AND_READ_SECONDS)
+            return dict(json.loads(response.data))
+        except self._kubernetes.client.ApiException as error:
+            if error.status == 404:
+                return None
+            if error.status == 429 or error.status >= 500:
+                raise BusyError(f"{self._label} answered {error.status} {error.reason}; try again") from None
+            kind = ForbiddenError if error.status == 403 else CloudError
+            raise kind(f"{self._label} answered {error.status} {error.reason}; check your access") from None
+        except (self._transport_error, OSError):
+            raise CloudError(f"{self._label} could not be reached; check its address and your network") from None
+        except ValueError:
+            raise CloudError(f"{self._label} gave an answer that is not JSON; check any proxy before it") from None

@@ -1,0 +1,79 @@
+"""Says in plain words what a run will do to a live cluster. It is `diff`, with what is live as the earlier side."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gpufleet.capi.found import is_applied
+from gpufleet.capi.objects import Manifests, by_kind_and_name
+from gpufleet.live.drift import REAPPLY, describe, edited_by_hand
+from gpufleet.live.snapshot import subject
+from gpufleet.live.survey import Survey
+from gpufleet.machines.changes import Change, compare
+from gpufleet.machines.sets import Action
+from gpufleet.values.trees import Json
+from gpufleet.values.wording import listing
+
+_MOST_SETTINGS_NAMED = 6
+_WORDS = {
+    Action.CREATE: "is added",
+    Action.DELETE: "is removed",
+    Action.REPLACE: "is replaced",
+    Action.ROLL: "rolls, so its nodes are replaced",
+    Action.UPDATE: "is updated",
+    Action.GROW: "grows",
+    Action.SHRINK: "shrinks",
+    Action.MOVE: "moves between zones",
+    Action.AUTOSCALE: "becomes autoscaled",
+    Action.FIX_SIZE: "gets a fixed size",
+    Action.HELD: "is held, and keeps its nodes",
+}
+
+
+def changes_to(survey: Survey, manifests: Manifests, bodies: Sequence[Json]) -> Iterator[str]:
+    """`bodies` are those of `manifests`, all known. Settings are given by name only, as a value may be secret."""
+    wanted, live = by_kind_and_name(bodies), survey.found.objects
+
+    def as_applied(key: tuple[str, str], earlier: Json) -> Json:
+        """Our own rendering wherever that is what was applied, since the server adds defaults to the items of lists."""
+        is_same = key in wanted and (key[0].endswith(("Template", "Secret")) or is_applied(wanted[key], live[key]))
+        return wanted[key] if is_same else earlier
+
+    before = [as_applied(key, each) for key, each in by_kind_and_name(survey.before.objects).items()]
+    # What is live does not say whether it was held. A release then shows as the roll that it is.
+    old = (replace(each, on_change=Action.ROLL) for each in manifests.machine_sets_in(manifests, before))
+    return map(_sentence, compare(old, manifests.machine_sets_in(manifests, bodies)))
+
+
+def edits_by_hand(survey: Survey, bodies: Sequence[Json]) -> Iterator[str]:
+    """The edits that a plain `pulumi up` leaves in place, each with the command that mends it."""
+    wanted, found = by_kind_and_name(bodies), survey.found
+    for key, live in found.objects.items():
+        is_skipped = key in wanted and (key in found.edited_unmarked or is_applied(wanted[key], live))
+        if is_skipped and (edits := edited_by_hand(wanted[key], live)):
+            yield f"{subject(live)} was edited by hand, and its {describe(edits)}; `{REAPPLY}` puts it back"
+
+
+def leftovers(survey: Survey, manifests: Manifests) -> Iterator[str]:
+    """Names the objects that the file has dropped. A program cannot see which of them Pulumi's state knows of."""
+    wanted, found = by_kind_and_name(manifests.bodies), survey.found
+    extra = [
+        subject(live)
+        for key, live in found.objects.items()
+        if key not in wanted and not key[0].endswith("Template") and "deletionTimestamp" not in live["metadata"]
+    ]
+    if extra:
+        yield (
+            "these objects are no longer in the file. Pulumi now deletes those that it knows of; any other was left by "
+            f"a killed run, and goes with: kubectl -n {manifests.settings.namespace} delete {' '.join(extra)}"
+        )
+
+
+def _sentence(change: Change) -> str:
+    verbs = listing([_WORDS.get(action, action) for action in change.actions] or ["changes in place"], "and")
+    sizes = dict.fromkeys(str(size or 0) for size in (change.before, change.after))
+    parts = [f"{change.name} {verbs}" + ("" if list(sizes) == ["0"] else f" (machines: {' -> '.join(sizes)})")]
+    if names := list(dict.fromkeys(each.name for each in change.differences)):
+        parts.append(f"changed: {', '.join(names[:_MOST_SETTINGS_NAMED])}")
+    if change.spare_gpus:
+        parts.append(f"that needs {change.spare_gpus} x {change.gpu} to spare")
+    return "; ".join([*parts, *change.effects])

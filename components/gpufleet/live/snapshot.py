@@ -1,0 +1,85 @@
+"""One cluster's objects, as the management cluster has them now."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gpufleet.capi.infrastructure import Infrastructure
+from gpufleet.capi.objects import CLUSTER_LABEL, CORE
+from gpufleet.capi.settings import ClusterSettings
+from gpufleet.live.kubernetes_api import KubernetesApi
+from gpufleet.values.trees import Json
+
+# They are read in this order, an owner before what it writes. So once an owner says that it has seen an edit,
+# the objects below it already hold that edit.
+_API_VERSIONS = {
+    "Cluster": CORE,
+    "MachineDeployment": CORE,
+    "Machine": CORE,
+    "KubeadmControlPlane": "controlplane.cluster.x-k8s.io/v1beta2",
+    "HelmChartProxy": "addons.cluster.x-k8s.io/v1alpha1",
+    "HelmReleaseProxy": "addons.cluster.x-k8s.io/v1alpha1",
+}
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    infrastructure: Infrastructure
+    by_kind: Mapping[str, list[Json] | None]
+    """None for a kind that is not installed."""
+    warnings: Mapping[str, str]
+    """The latest warning event for each object's UID."""
+    taken: datetime
+
+    def of(self, *kinds: str) -> list[Json]:
+        return [item for kind in kinds for item in self.by_kind.get(kind) or []]
+
+    def seconds_since(self, timestamp: str) -> float:
+        return (self.taken - datetime.fromisoformat(timestamp)).total_seconds()
+
+
+def take_snapshot(management: KubernetesApi, settings: ClusterSettings) -> Snapshot:
+    namespace, name = settings.namespace, settings.name
+    selector = f"{CLUSTER_LABEL}={name}"
+    by_kind = {
+        kind: management.objects(api_version, kind, namespace, label_selector=selector)
+        for kind, api_version in api_versions(settings.infrastructure).items()
+    }
+    # The charts that a ClusterClass's extension installs belong to the Cluster, and need not have its label.
+    if by_kind["HelmChartProxy"] is not None and any("topology" in each["spec"] for each in by_kind["Cluster"] or []):
+        by_kind["HelmChartProxy"] = by_kind["HelmChartProxy"] + _owned_charts(management, namespace, name)
+    by_kind["ClusterClass"] = management.objects(CORE, "ClusterClass", namespace)
+    # Secrets matter only when one may be blocking a teardown.
+    if all("deletionTimestamp" in cluster["metadata"] for cluster in by_kind["Cluster"] or []):
+        by_kind["Secret"] = management.secret_metadata(namespace, selector)
+    events = sorted(management.warnings(namespace), key=lambda event: event.get("lastTimestamp") or "")
+    warnings = {event["involvedObject"].get("uid"): event.get("message", "") for event in events}
+    return Snapshot(settings.infrastructure, by_kind, warnings, datetime.now(UTC))
+
+
+def is_owned_by(item: Json, kind: str, name: str) -> bool:
+    return any((owner["kind"], owner["name"]) == (kind, name) for owner in item["metadata"].get("ownerReferences", []))
+
+
+def subject(item: Json) -> str:
+    return f"{item['kind']}/{item['metadata']['name']}"
+
+
+def message_of(found: Json) -> str:
+    """A condition's message on one line. Cluster API writes them as nested lists."""
+    return " ".join(found.get("message", "").replace("* ", "").split())
+
+
+def condition(item: Json, name: str) -> Json:
+    return next((found for found in item.get("status", {}).get("conditions", []) if found["type"] == name), {})
+
+
+def api_versions(provider: Infrastructure) -> dict[str, str]:
+    return _API_VERSIONS | dict.fromkeys((provider.cluster_kind, provider.machine_kind), provider.api_version)
+
+
+def _owned_charts(management: KubernetesApi, namespace: str, cluster: str) -> list[Json]:
+    charts = management.objects(
+        _API_VERSIONS["HelmChartProxy"], "HelmChartProxy", namespace, label_selector=f"{CLUSTER_LABEL}!={cluster}"
+    )
+    return [chart for chart in charts or [] if is_owned_by(chart, "Cluster", cluster)]

@@ -1,0 +1,123 @@
+"""A cluster's pools and machines, summed up from a snapshot."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from gpufleet.capi.holds import keep_held
+from gpufleet.capi.labels import POOL_LABEL
+from gpufleet.capi.objects import Manifests
+from gpufleet.live.diagnosis import Finding, diagnose
+from gpufleet.live.drift import pool_drift
+from gpufleet.live.gpu_nodes import GpuNodes, inspect_gpu_nodes
+from gpufleet.live.inventory import Inventory
+from gpufleet.live.progress import CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, Wanted, unfinished
+from gpufleet.live.snapshot import Snapshot, condition, take_snapshot
+from gpufleet.live.survey import survey
+from gpufleet.values.trees import Json, map_at
+
+_CONTROL_PLANE = "control-plane"
+
+
+@dataclass(frozen=True)
+class MachineStatus:
+    name: str
+    pool: str
+    phase: str
+    version: str | None
+    ready: bool
+    current: bool
+    gpus: int
+
+
+@dataclass(frozen=True)
+class PoolStatus:
+    name: str
+    desired: int
+    machines: int
+    ready: int
+    current: int
+    gpus: int
+
+
+@dataclass(frozen=True)
+class ClusterStatus:
+    name: str
+    state: str
+    pools: list[PoolStatus]
+    machines: list[MachineStatus]
+    findings: list[Finding]
+    waiting: list[str]
+    """What the cluster still lacks."""
+    unchecked: list[str]
+
+
+def read_status(inventory: Inventory, cluster: Manifests) -> ClusterStatus:
+    snapshot = take_snapshot(inventory.api, cluster.settings)
+    gpu_nodes = inspect_gpu_nodes(inventory.api, cluster.settings, snapshot, cluster.gpu_pools)
+    if any(pool.held for pool in cluster.pools):
+        cluster = keep_held(cluster, survey(inventory, cluster).before, cluster.settings.place.in_new_report())
+    drift = list(pool_drift(cluster, snapshot))
+    return cluster_status(cluster.settings.entry, snapshot, Wanted.by(cluster), gpu_nodes, drift)
+
+
+def cluster_status(
+    name: str, snapshot: Snapshot, wanted: Wanted, gpu_nodes: GpuNodes, drift: Sequence[Finding] = ()
+) -> ClusterStatus:
+    provider = snapshot.infrastructure
+    gpus = {item["metadata"]["name"]: provider.gpus_in(item["spec"]) for item in snapshot.of(provider.machine_kind)}
+    machines = [_machine(machine, gpus) for machine in snapshot.of("Machine")]
+    owners = snapshot.of("KubeadmControlPlane", "MachineDeployment")
+    desired: dict[str, int] = {}
+    for owner in owners:
+        is_plane = owner["kind"] == "KubeadmControlPlane"
+        labels = map_at(owner, "spec.template.metadata.labels")
+        pool = _CONTROL_PLANE if is_plane else _pool_of({DEPLOYMENT_LABEL: owner["metadata"]["name"], **labels})
+        desired[pool] = desired.get(pool, 0) + owner["spec"].get("replicas", 0)
+    pools = [_pool(pool, count, [one for one in machines if one.pool == pool]) for pool, count in desired.items()]
+    findings = diagnose(snapshot) + gpu_nodes.findings
+    clusters = snapshot.of("Cluster")
+    is_wanted = clusters and "deletionTimestamp" not in clusters[0]["metadata"]
+    waiting = [*unfinished(snapshot, wanted), *gpu_nodes.waiting] if is_wanted else []
+    if findings:
+        state = "stuck"
+    elif not clusters:
+        state = "absent"
+    elif not is_wanted:
+        state = "deleting"
+    elif drift:
+        state = "drifted"
+    else:
+        state = "changing" if waiting else "ready"
+    return ClusterStatus(name, state, pools, machines, [*findings, *drift], waiting, gpu_nodes.unchecked)
+
+
+def _pool_of(labels: Json) -> str:
+    """A Machine's pool. One that gpufleet did not make goes by its MachineDeployment."""
+    if CONTROL_PLANE_LABEL in labels:
+        return _CONTROL_PLANE
+    name = labels.get(POOL_LABEL) or labels.get(DEPLOYMENT_LABEL, "(no pool)")
+    return f"{name} (pool)" if name == _CONTROL_PLANE else str(name)
+
+
+def _machine(machine: Json, gpus: Mapping[str, int]) -> MachineStatus:
+    return MachineStatus(
+        name=machine["metadata"]["name"],
+        pool=_pool_of(map_at(machine, "metadata.labels")),
+        phase=machine.get("status", {}).get("phase", "Pending"),
+        version=machine["spec"].get("version"),
+        ready=condition(machine, "NodeReady").get("status") == "True"
+        and "deletionTimestamp" not in machine["metadata"],
+        current=condition(machine, "UpToDate").get("status") != "False",
+        gpus=gpus.get(machine["spec"]["infrastructureRef"]["name"], 0),
+    )
+
+
+def _pool(name: str, desired: int, machines: list[MachineStatus]) -> PoolStatus:
+    return PoolStatus(
+        name=name,
+        desired=desired,
+        machines=len(machines),
+        ready=sum(machine.ready for machine in machines),
+        current=sum(machine.current for machine in machines),
+        gpus=sum(machine.gpus for machine in machines if machine.ready),
+    )

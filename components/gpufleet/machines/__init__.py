@@ -1,0 +1,1 @@
+"""What any set of machines has, in a cluster or not: a size, and names."""

@@ -1,0 +1,67 @@
+"""Cluster API's Nutanix provider, as the generic code must know it."""
+
+from gpufleet.capi.infrastructure import Cause, Infrastructure
+from gpufleet.checks.losses import FREE, Modelled
+from gpufleet.nutanix.cluster.claims import claims_of
+from gpufleet.nutanix.cluster.edits import config_of
+from gpufleet.values.trees import Json, value_at
+
+
+def _fixed_in(item: Json) -> Json:
+    host = value_at(config_of(item), "nutanix.controlPlaneEndpoint.host")
+    return {"controlPlaneEndpoint.host": host} if item["kind"] == "Cluster" else {}
+
+
+CAPX = Infrastructure(
+    name="the Nutanix provider (CAPX)",
+    api_version="infrastructure.cluster.x-k8s.io/v1beta1",
+    cluster_kind="NutanixCluster",
+    machine_kind="NutanixMachine",
+    gpus_in=lambda spec: len(spec.get("gpus", [])),
+    causes=[
+        Cause(r"quota", "quota", "ask for more quota, or roll with rollout.maxSurge: 0"),
+        Cause(
+            r"no available GPUs found",
+            "no-free-gpu",
+            "CAPX says this of a wrong name too, so see `gpufleet gpus nutanix`",
+        ),
+        Cause(
+            r"GPU resources",
+            "no-free-gpu",
+            "cards are bound at power-on, and one VM's must share a host; see `gpufleet gpus nutanix`",
+        ),
+        Cause(
+            r"network interfaces|IP address",
+            "no-address",
+            "check that the subnet hands out addresses, and that the VM boots",
+        ),
+    ],
+    modelled={
+        "machineDetails.gpus": Modelled("gpu", no_additions=True),
+        "machineDetails.vcpuSockets": Modelled("vcpuSockets"),
+        "machineDetails.vcpusPerSocket": Modelled("vcpusPerSocket"),
+        "machineDetails.memorySize": Modelled("memoryGib"),
+        "machineDetails.systemDiskSize": Modelled("bootDisk.sizeGib"),
+        "machineDetails.bootType": Modelled("bootType"),
+        "machineDetails.image": Modelled("image"),
+        "machineDetails.cluster": Modelled("prismElement"),
+        "machineDetails.subnets": Modelled("subnets"),
+        "machineDetails.project": Modelled("project"),
+        "machineDetails.additionalCategories": Modelled("categories"),
+        "kubeletConfiguration.maxPods": Modelled("kubelet.maxPods"),
+        "spec.taints": Modelled("taints"),
+        "nutanix.prismCentralEndpoint": Modelled("prism"),
+        "controlPlaneEndpoint.host": Modelled("controlPlaneEndpoint.host"),
+        "controlPlaneEndpoint.port": Modelled("controlPlaneEndpoint.port"),
+        "cni.provider": FREE,
+        # A pool's entry in the topology is patched as a MachineDeployment, whose spec becomes that entry.
+        "spec.class": FREE,
+        "spec.metadata": Modelled("labels", no_additions=True),
+        "spec.variables": Modelled(no_additions=True),
+    },
+    claims_of=claims_of,
+    fixed_in=_fixed_in,
+    retries_failed_machines=False,
+    vm_id_in_status="vmUUID",
+    class_advice="install CAREN, and label the namespace caren.nutanix.com/namespace-sync",
+)

@@ -1,0 +1,93 @@
+"""Reads a cluster's control plane and pools out of its final topology."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from gpufleet.capi.addon_sets import addon_sets
+from gpufleet.capi.machine_sets import control_plane_set, pool_set, surge_of
+from gpufleet.capi.objects import Manifests, by_kind_and_name
+from gpufleet.capi.scaling import size_of
+from gpufleet.config.yaml_reader import read_map
+from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
+from gpufleet.machines.sizes import NONE
+from gpufleet.nutanix.cluster.edits import config_of
+from gpufleet.nvidia.sharing import MIG_CONFIG_LABEL
+from gpufleet.values.trees import Json, list_at, map_at, merged, value_at
+
+LABEL_RULES = "node-labels"
+# CAREN writes every other key of clusterConfig, such as the registries, into each machine's bootstrap data.
+# Encryption at rest is listed because it never changes on a live cluster.
+_NOT_IN_EVERY_MACHINE = ("addons", "controlPlane", "dns", "encryptionAtRest", "nutanix")
+_MIG_CHANGES = "every node of the pool repartitions its GPUs at once, with no drain, and may reboot; its GPU Pods fail"
+_MAXIMUM_FALLS = "CAREN cuts the pool to a lower maximum at once, even if its nodes are busy"
+_HOLD_FREEZES = (
+    "while a held pool's version is behind, its size, bounds, labels and health check are frozen too, "
+    "and Cluster API refuses any further change of version"
+)
+
+
+def machine_sets_in(manifests: Manifests, objects: Sequence[Json]) -> Iterator[MachineSet]:
+    index, settings = by_kind_and_name(objects), manifests.settings
+    if not (cluster := index.get(("Cluster", settings.name))):
+        return
+    topology, config = map_at(cluster, "spec.topology"), config_of(cluster)
+    shared = {key: value for key, value in config.items() if key not in _NOT_IN_EVERY_MACHINE} | {
+        "version": topology.get("version"),
+        "clusterClass": value_at(topology, "classRef.name"),
+        "otherVariables": [
+            each for each in list_at(topology, "variables") if value_at(each, "name") != "clusterConfig"
+        ],
+    }
+    plane = map_at(topology, "controlPlane")
+    dns = {"dns": json.dumps(config["dns"]) if "dns" in config else None, "variables": plane.get("variables")}
+    yield control_plane_set(manifests, size_of(plane, {}), shared | map_at(config, "controlPlane") | dns, plane)
+    yield from _carens_addons(settings.entry, config, has_ours=("Deployment", f"{settings.name}-autoscaler") in index)
+    rules = read_map(
+        str(map_at(index.get(("ConfigMap", f"{settings.name}-{LABEL_RULES}")), "data").get("manifest.yaml"))
+    )
+    labels = {value_at(rule, "name"): map_at(rule, "labels") for rule in list_at(rules, "spec.rules")}
+    for pool in list_at(topology, "workers.machineDeployments"):
+        yield _pool(manifests, pool, shared, labels.get(pool["name"], {}))
+    covered = dict.fromkeys(["version", "classRef", "controlPlane", "workers", "variables"])
+    rest = merged(cluster, {"spec": {"topology": covered, "nutanix": config.get("nutanix")}})
+    yield from addon_sets(manifests, [rest if each is cluster else each for each in objects])
+
+
+def _carens_addons(entry: str, config: Json, *, has_ours: bool) -> Iterator[MachineSet]:
+    addons = dict(map_at(config, "addons"))
+    if addons.pop("clusterAutoscaler", None) is not None or has_ours:
+        yield MachineSet(
+            name=f"{entry}/autoscaler (add-on)",
+            size=NONE,
+            specs={EVERYWHERE: {"autoscaler": "gpufleet's" if has_ours else "CAREN's"}},
+            on_change=Action.UPDATE,
+            side_effects={"autoscaler": "`pulumi up` names the HelmChartProxy to delete first, if there is one"},
+        )
+    yield MachineSet(
+        name=f"{entry}/CAREN (add-ons)",
+        size=NONE,
+        specs={EVERYWHERE: {"addons": addons}},
+        on_change=Action.UPDATE,
+        side_effects={"addons": "CAREN applies this only with the next Kubernetes upgrade"},
+        is_minor=True,
+    )
+
+
+def _pool(manifests: Manifests, pool: Json, shared: Json, node_labels: Json) -> MachineSet:
+    size = size_of(pool, map_at(pool, "metadata.annotations"))
+    overrides = {str(value_at(each, "name")): value_at(each, "value") for each in list_at(pool, "variables.overrides")}
+    config = map_at(overrides, "workerConfig")
+    rolling = {key: pool.get(key) for key in ("class", "failureDomain")} | {"after": value_at(pool, "rollout.after")}
+    spec = shared | {**overrides, "workerConfig": None} | config | rolling
+    machines = pool_set(manifests, pool["name"], map_at(pool, "metadata.labels"), size, {EVERYWHERE: spec})
+    return replace(
+        machines,
+        surge={EVERYWHERE: surge_of(pool, size)},
+        settings={**pool, "variables": None, "nodeLabels": node_labels, "mig": node_labels.get(MIG_CONFIG_LABEL)},
+        side_effects={"mig": _MIG_CHANGES},
+        on_lower_max=_MAXIMUM_FALLS if size.autoscaled else None,
+        # Cluster API's annotation defers an upgrade, and no other rollout.
+        hold_needs_change_in=("version",),
+        hold_freezes=_HOLD_FREEZES,
+    )

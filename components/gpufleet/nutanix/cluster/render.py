@@ -1,0 +1,168 @@
+"""Renders a cluster as Secrets, add-ons, and one Cluster whose topology CAREN fills in."""
+
+import functools
+import json
+from collections.abc import Sequence
+
+from gpufleet.capi.addons import resource_set
+from gpufleet.capi.autoscaler import render_autoscaler
+from gpufleet.capi.gpu_operator import render_gpu_operator
+from gpufleet.capi.objects import CORE, Manifests, Renderer
+from gpufleet.capi.pool import health_check
+from gpufleet.capi.provider_waits import topology_rolled_out
+from gpufleet.checks.references import Links
+from gpufleet.nutanix.cluster.claims import claims_of
+from gpufleet.nutanix.cluster.edits import check_edit
+from gpufleet.nutanix.cluster.logins import render_login_copies
+from gpufleet.nutanix.cluster.machine_sets import LABEL_RULES, machine_sets_in
+from gpufleet.nutanix.cluster.nodes import NutanixPool
+from gpufleet.nutanix.cluster.plan import CLUSTER_CONFIG, DEPLOYMENT, WORKER_CONFIG, ClusterPlan
+from gpufleet.nutanix.cluster.variables import CSI_SECRET, PRISM_SECRET, cluster_config, worker_config
+from gpufleet.values.outputs import when_known
+from gpufleet.values.trees import Json, pruned
+from gpufleet.values.yaml_writer import to_yaml
+
+_PROVIDER_LABEL = {"cluster.x-k8s.io/provider": "nutanix"}
+# A live cluster can neither gain nor lose encryption at rest: it could not read what it has stored.
+_ENCRYPTION = "spec.topology.variables[0].value.encryptionAtRest"
+
+
+def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
+    settings = plan.settings
+    render = Renderer(settings)
+    contents = _secret_contents(plan)
+    # Each cluster has Secrets of its own, because CAPX takes ownership of them.
+    secrets = {role: render.secret(role, content, labels=_PROVIDER_LABEL) for role, content in contents.items()}
+    config = cluster_config(plan, {role: secret.name for role, secret in secrets.items()}, links)
+    config = _patched_spec(render, CLUSTER_CONFIG, config)
+    pools = sorted(plan.pools, key=lambda each: each.pool.first_name)
+    foundation = [
+        *secrets.values(),
+        *render_login_copies(render, contents, config),
+        *resource_set(render, LABEL_RULES, _label_rules(pools)),
+        *render_gpu_operator(render, plan.gpu_operator),
+    ]
+    topology = {
+        "classRef": {"name": plan.cluster_class},
+        "version": str(settings.version),
+        "controlPlane": {"replicas": plan.control_plane_size.replicas},
+        "variables": [{"name": "clusterConfig", "value": config}],
+    }
+    if plan.pools:
+        topology["workers"] = {
+            "machineDeployments": [_deployment(plan, render.for_pool(each.pool), each, links) for each in pools]
+        }
+    held = any(pool.pool.held for pool in plan.pools)
+    # A held pool keeps its older image, which CAREN would refuse. Our own check covers every other pool.
+    skipped = {"preflight.cluster.caren.nutanix.com/skip": "NutanixVMImageKubernetesVersion"} if held else {}
+    cluster = render.object(
+        CORE,
+        "Cluster",
+        "",
+        {"spec": {"clusterNetwork": settings.network.manifest, "topology": topology}},
+        after=foundation,
+        labels=_PROVIDER_LABEL,
+        annotations=skipped,
+        wait_for=topology_rolled_out(held=held),
+        frozen=(_ENCRYPTION,) if settings.edition.encrypts_secrets else (),
+    )
+    objects = [*foundation, cluster]
+    if plan.autoscaler_image:
+        objects += render_autoscaler(render, plan.autoscaler_image, cluster, deployments=None)
+    identity = render.identity(
+        {
+            "prism.url": plan.prism.url,
+            "controlPlaneEndpoint.host": plan.host,
+            "controlPlaneEndpoint.port": str(plan.port),
+        }
+    )
+    return Manifests(
+        settings=settings,
+        identity=identity,
+        cluster=cluster,
+        objects=objects,
+        pools=[each.pool for each in plan.pools],
+        patched=render.patched,
+        claims=list(claims_of(cluster.body)),
+        gpu_pools=plan.gpu_operator.managed_pools,
+        machine_sets_in=machine_sets_in,
+        check_edit=functools.partial(check_edit, cluster.body, keeps_encryption=_ENCRYPTION in cluster.frozen),
+    )
+
+
+def _secret_contents(plan: ClusterPlan) -> dict[str, Json]:
+    prism = plan.prism
+    login = {"username": prism.username, "password": prism.password}
+    data: dict[str, Json] = {
+        PRISM_SECRET: {
+            "credentials": when_known(
+                login, lambda known: json.dumps([{"type": "basic_auth", "data": {"prismCentral": known}}])
+            )
+        }
+    }
+    if plan.storage_container:
+        data[CSI_SECRET] = {"key": when_known([prism.host, str(prism.port), *login.values()], ":".join)}
+    for registry in plan.registries:
+        if given := registry.credentials:
+            data[registry.role] = {"username": given["username"], "password": given["password"]}
+    return data
+
+
+def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, links: Links) -> Json:
+    pool = nutanix_pool.pool
+    annotations = pool.autoscaler_annotations(
+        pool.size, nutanix_pool.capacity, plan.gpu_operator.offers.get(pool.name), {}
+    )
+    if pool.held:
+        annotations["topology.cluster.x-k8s.io/defer-upgrade"] = ""
+    # CAPX never retries a machine that found no free card, and the class's limit of 40% rounds down to none.
+    check = health_check(silent_seconds=600, most_unhealthy=max(2, pool.size.max * 2 // 5))
+    spec = {
+        "name": pool.first_name,
+        "class": "default-worker",
+        "replicas": pool.size.replicas,
+        "rollout": pool.rollout.strategy,
+        "deletion": pool.rollout.deletion,
+        "healthCheck": check if pool.gpus or plan.settings.edition.repairs_every_pool else None,
+    }
+    draft = {"kind": DEPLOYMENT, "metadata": {"labels": pool.synced_labels, "annotations": annotations}, "spec": spec}
+    final = render.with_patches(pruned(draft))
+    config = _patched_spec(render, WORKER_CONFIG, worker_config(nutanix_pool, links))
+    return {
+        "name": pool.first_name,
+        "class": "default-worker",
+        "metadata": final["metadata"],
+        **final["spec"],
+        "variables": {"overrides": [{"name": "workerConfig", "value": config}]},
+    }
+
+
+def _patched_spec(render: Renderer, kind: str, spec: Json) -> Json:
+    return dict(render.with_patches({"kind": kind, "spec": spec})["spec"])
+
+
+def _label_rules(pools: Sequence[NutanixPool]) -> str:
+    """CAREN gives kubelet no labels, so node-feature-discovery sets them, by each node's name."""
+    rules = [
+        {
+            "name": each.pool.first_name,
+            "labels": each.pool.unsynced_labels,
+            "matchFeatures": [
+                {
+                    "feature": "system.name",
+                    "matchExpressions": {"nodename": {"op": "InRegexp", "value": [f"^{each.node_names.pattern}$"]}},
+                }
+            ],
+        }
+        for each in pools
+        if each.pool.unsynced_labels
+    ]
+    metadata = {"name": "gpufleet-pools"}
+    return to_yaml(
+        {
+            "apiVersion": "nfd.k8s-sigs.io/v1alpha1",
+            "kind": "NodeFeatureRule",
+            "metadata": metadata,
+            "spec": {"rules": rules},
+        }
+    )

@@ -1,0 +1,103 @@
+"""Every use of Pulumi beyond its public API, each with its reason.
+
+`test_pulumi_internals.py` fails if one moves. The two that need a real engine are held by the image builds of the
+end-to-end suite.
+
+Nothing is imported until it is needed, so that the command line starts without Pulumi.
+"""
+
+import inspect
+import json
+import os
+import re
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, NoReturn, TypeVar
+
+from gpufleet.values.trees import Json
+
+if TYPE_CHECKING:
+    import pulumi
+
+T = TypeVar("T")
+_STATUS_MODULES = ("google.rpc.status_pb2", "pulumi.runtime.proto.status_pb2")
+
+
+def all_config() -> dict[str, str]:
+    """Every config key.
+
+    `pulumi.Config` gives only those that it is asked for, so a misspelt section would look like a teardown.
+    """
+    from pulumi.runtime import config
+
+    return {**config.get_config_env(), **config.CONFIG.get()}
+
+
+async def value_of(output: "pulumi.Output[T]") -> T | None:
+    """An Output's value, `pulumi.UNKNOWN`, or None if it is absent. In a preview, `apply` would run on neither."""
+    return await output.future(with_unknowns=True)
+
+
+def block_on(awaitable: Awaitable[T]) -> T:
+    """Waits inside a constructor, as the SDK's own synchronous invokes do.
+
+    What is live decides resources' options, which cannot be Outputs. Declaring the resources later, in an `apply`,
+    would hide them from whatever depends on their component.
+    """
+    from pulumi.runtime.sync_await import _sync_await
+
+    result: T = _sync_await(awaitable)
+    return result
+
+
+def is_mocked() -> bool:
+    """Whether this is a unit test on Pulumi's mocks, which must not read anyone's real cluster."""
+    from pulumi.runtime import mocks, settings
+
+    return isinstance(settings.get_monitor(), mocks.MockMonitor)
+
+
+def component_schema(components: Sequence[type["pulumi.ComponentResource"]]) -> Json:
+    """The package schema that Pulumi infers. Its public host cannot be used, since that drops unknown arguments."""
+    import importlib.metadata
+
+    from pulumi.provider.experimental.component import ComponentProvider
+
+    version = importlib.metadata.version("gpufleet")
+    return dict(json.loads(ComponentProvider(list(components), "gpufleet", None, version).schema or ""))
+
+
+def share_status_message() -> None:
+    """Call this before importing Google's client or `pulumi.provider`.
+
+    Each defines the protobuf message google.rpc.Status, and a second definition stops the process. So whichever
+    has been loaded stands in for the other.
+    """
+    if loaded := next((sys.modules[name] for name in _STATUS_MODULES if name in sys.modules), None):
+        for name in _STATUS_MODULES:
+            sys.modules.setdefault(name, loaded)
+
+
+def inputs_of(args_class: type) -> dict[str, str | None]:
+    """The inputs that a generated SDK's `...Args` class takes, each with the name of its block if it is one.
+
+    The provider's schema says the same, but only a running plugin serves it, and `gpufleet check` starts none.
+    """
+    parameters = inspect.signature(args_class).parameters
+    blocks = {name: re.search(r"(\w+)Args\b", str(each.annotation)) for name, each in parameters.items()}
+    return {name: block[1] if block else None for name, block in blocks.items()}
+
+
+def engine_pid(parent_of: Callable[[int], int]) -> int:
+    """From a process that a provider started. The engine makes each provider the leader of a process group."""
+    return parent_of(os.getpgrp())
+
+
+def fail_dynamic_provider(message: str) -> NoReturn:
+    """Fails an operation with a message alone.
+
+    The host of dynamic providers prints a traceback for every exception, after our code has returned. So the limit
+    cannot be put back, and holds for the rest of that process, whose run is failing by then.
+    """
+    sys.tracebacklimit = 0
+    raise RuntimeError(message) from None

@@ -1,0 +1,1 @@
+"""What every kind of entry supplies, so that the program, the host and the commands need know none of them."""

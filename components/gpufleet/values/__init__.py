@@ -1,0 +1,1 @@
+"""Plain helpers for trees, Pulumi Outputs, YAML and the wording of messages."""

@@ -1,0 +1,245 @@
+"""For every key of a stack file, a value and what it must cause. Each is tried wherever the key is taken."""
+
+from dataclasses import dataclass, field
+
+import yaml
+
+from tests import mocks
+from tests.releases import FOLDER
+
+A, B = "us-central1-a", "us-central1-b"
+ACCOUNT = "canary@acme-ml.iam.gserviceaccount.com"
+SHA256 = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
+SCRIPT = str(FOLDER / "step.sh")
+CERTIFICATE = yaml.safe_load((FOLDER / "nutanix.yaml").read_text())["config"]["gpufleet:nutanixImages"]["imported"][
+    "prism"
+]["caBundle"]
+
+
+@dataclass(frozen=True)
+class Effect:
+    value: object
+    shows: str
+    """A regular expression that matches what is declared or reported with the value, and not without it."""
+    given: dict = field(default_factory=dict)
+    """Keys beside the first one of this effect's path, on both sides of the comparison."""
+    entry: dict = field(default_factory=dict)
+    """The same, at the top of the entry."""
+    has_gpu: bool = True
+    """Whether the entry keeps the GPU that it starts with."""
+
+
+E = Effect
+SCALED = {"autoscaling": {"min": 1, "max": 4}}
+TAINTED = {"taints": [{"key": "team"}]}
+PATCHED = {"patches": [{"kind": "MachineDeployment", "merge": {"spec": {}}}]}
+NEW_TYPE = {"machineType": "z9-new-4", "gpu": None, "capacity": {"vcpus": 4, "memoryGib": 32}}
+EXISTING = {"network": {"name": "shared", "egress": "existing-nat"}}
+INTERNAL = {**EXISTING, "controlPlane": {"endpointAccess": "internal", "allow": ["endpoint-access"]}}
+TWO_NICS = {"extraNics": [{"subnet": "a"}], "zones": [A]}
+ON_A_QUEUE = {"autoscaling": {"min": 0, "max": 4, "metric": {"name": "a.invalid/b", "perInstance": 1}}}
+PROBED = {"healthCheck": {"port": 80}, "template": None, "templateRef": "other"}
+OWN_DRIVER = {"driver": {"repository": "registry.invalid"}}
+NOT_ON_A_CONTROL_PLANE = r"error: \S+controlPlane.gpu: no workload"
+
+
+def chart(name):
+    return {
+        f"addons.{name}.enabled": E(False, rf"\A(?!.*HelmChartProxy\S+/{'cni' if name == 'cni' else 'gpu-operator'})"),
+        f"addons.{name}.repoUrl": E("oci://canary.invalid", "repoURL:oci://canary"),
+        f"addons.{name}.version": E("v99.1.2", "version:v99.1.2"),
+        f"addons.{name}.values": E({"canary": 1}, "canary: 1"),
+    }
+
+
+def step(**keys):
+    return {"build": {"steps": [keys]}}
+
+
+# A key takes the effect whose name is the longest end of its path. A name may start with its section.
+EFFECTS = {
+    # Any entry
+    "edition": E(2, r"\A(?!.*\[edition\])", {"edition": None}),
+    "liveChecks": E(True, "asks_cloud:true", {"liveChecks": False}),
+    # Any cluster
+    "kubernetesVersion": E("v1.34.3+canary", r"version:v1.34.3\+canary"),
+    "clusterName": E("canary", "cluster-name:canary"),
+    "namespace": E("canary", "namespace:canary"),
+    "podCidr": E("172.16.0.0/16", r"pods:{cidrBlocks:\[172.16"),
+    "serviceCidr": E("172.20.0.0/20", r"services:{cidrBlocks:\[172.20"),
+    "serviceDomain": E("canary.internal", "serviceDomain:canary"),
+    "deletionProtection": E(False, r"\A(?!.*protect:true)"),
+    "wait": E(False, r"\A(?!.*waitFor)"),
+    "createTimeoutSeconds": E(77, "create:77s"),
+    "deleteTimeoutSeconds": E(77, "delete:77s"),
+    "patches.kind": E("Canary", r"no object here has the kind 'Canary'", PATCHED),
+    "patches.json": E(
+        [{"op": "add", "path": "/spec/minReadySeconds", "value": 77}],
+        "minReadySeconds:77",
+        {"patches": [{"kind": "MachineDeployment", "json": []}]},
+    ),
+    "kubelet.maxPods": E(77, "maxPods:77|name:max-pods,value:77"),
+    "gcp.kubelet.extraArgs": E({"canary": "77"}, "name:canary,value:77"),
+    "nutanix.kubelet.extraArgs": E({"canary": "77"}, "CAREN has no way to pass kubelet flags"),
+    "renamedFrom": E("canary", "name:(x-canary-a|canary),"),
+    "gcpGroups.allow": E(
+        ["overrides"], r"warning: \S+ target_size|warning: \S+ this changes", {"overrides": {"targetSize": 7}}
+    ),
+    "patches.merge": E({"spec": {"minReadySeconds": 77}}, "minReadySeconds:77", PATCHED),
+    "driver.source": E("image", r"driver:\\n  enabled: false"),
+    "driver.version": E("580.95.05", "version: .?580.95.05"),
+    "driver.repository": E("canary.invalid", "repository: canary.invalid"),
+    "driver.repositoryCredentials": E("other", "kubernetes.io/dockerconfigjson", OWN_DRIVER),
+    "driver.licenseCredentials": E("other", "client_configuration_token.tok: canary-token", OWN_DRIVER),
+    "gcpClusters.driver.signed": E(
+        True, r"\A(?!.*secure-boot)", entry={"machineDefaults": {"shieldedVm": {"secureBoot": True}}}
+    ),
+    **chart("gpuOperator"),
+    "addons.autoscaler.enabled": E(False, r"\A(?!.*/cluster-autoscaler)", {"pools": {"gpu": SCALED}}),
+    "addons.autoscaler.image": E("canary.invalid/a:1", "image:canary.invalid", {"pools": {"gpu": SCALED}}),
+    "replicas": E(7, "(replicas|targetSize):7"),
+    # Any pool
+    "autoscaling.min": E(3, "min-size:3|minReplicas:3", SCALED),
+    "autoscaling.max": E(7, "max-size:7|maxReplicas:7", SCALED),
+    "rollout.maxSurge": E(7, "maxSurge(Fixed)?:7"),
+    "rollout.maxUnavailable": E(7, "maxUnavailable(Fixed)?:7"),
+    "rollout.drainTimeoutSeconds": E(77, "nodeDrainTimeoutSeconds:77"),
+    "labels": E({"example.com/a": "canary"}, "example.com/a(=|: )canary"),
+    "taints.key": E("canary", "key:canary", TAINTED),
+    "taints.value": E("canary", "value:canary", TAINTED),
+    "taints.effect": E("NoExecute", "effect:NoExecute", TAINTED),
+    "gpuTaint": E(True, "key:nvidia.com/gpu", {"gpuTaint": False}),
+    "sharing.timeSlices": E(7, "replicas: 7"),
+    "gcpClusters.pools.sharing.migProfile": E(
+        "1g.5gb", "mig.config=all-1g.5gb", entry={"pools": {"gpu": {"gpu": {"type": "a100"}}}}
+    ),
+    "sharing.migProfile": E("1g.6gb", "mig.config: all-1g.6gb", {"gpu": {"name": "Ampere 30"}}),
+    "holdUpgrade": E(True, r"defer-upgrade|spec.template.spec.version"),
+    "os": E("ubuntu-22.04", "this says ubuntu-22.04"),
+    "allow": E(["os"], r"warning: \S+ this says ubuntu-22.04", {"os": "ubuntu-22.04"}),
+    **{
+        f"controlPlane.gpu.{key}": E(value, NOT_ON_A_CONTROL_PLANE)
+        for key, value in {"type": "l4", "count": 1, "name": "x", "deviceId": 1, "mode": "vgpu"}.items()
+    },
+    # Machines on Google Cloud
+    "project": E("canary-project", "project:canary-project"),
+    "region": E("us-east4", "region:us-east4", {"pools": None, "machineDefaults": {"zones": None}}),
+    "machineType": E("n1-standard-16", "Type:n1-standard-16", has_gpu=False),
+    "gpu.type": E("a100", "nvidia-tesla-a100"),
+    "gpu.count": E(2, "count:2"),
+    "image": E("canary-ubuntu-2404", "(images/|sourceImage:)canary-ubuntu-2404"),
+    "zones": E([B], f"(failureDomains?|zone):.?{B}"),
+    "provisioning": E("spot", "(?i)provisioningModel:spot|losing a control-plane VM"),
+    "bootDisk.type": E("pd-ssd", "Type:pd-ssd"),
+    "bootDisk.sizeGib": E(77, f"(Size|SizeGb|disk_gib):77|SizeBytes:{77 * 2**30}"),
+    "bootDisk.kmsKey": E("projects/p/locations/global/keyRings/r/cryptoKeys/canary", r"kmsKey\w+:projects/p/"),
+    "localSsds": E(1, "Type:local-ssd", {"machineType": "n1-standard-8"}, has_gpu=False),
+    "shieldedVm.secureBoot": E(True, "(?i)secureBoot:(Enabled|true)", has_gpu=False),
+    "shieldedVm.vtpm": E(False, "PlatformModule:Disabled|enableVtpm:false"),
+    "shieldedVm.integrityMonitoring": E(False, "(?i)integrityMonitoring:(Disabled|false)"),
+    "capacity.vcpus": E(0, "must be above 0", NEW_TYPE),
+    "capacity.memoryGib": E(0, "must be above 0", NEW_TYPE),
+    "capacity.gpus": E(1, "idle GPUs|accelerator=z9-new-4|(SizeGb|Size):100", NEW_TYPE, has_gpu=False),
+    "serviceAccount": E(ACCOUNT, f"email:{ACCOUNT}"),
+    # Clusters on Google Cloud
+    "credentials": E("other", "canary-key"),
+    "network.name": E("canary", "network:{name:canary", EXISTING),
+    "network.subnet": E("canary", "subnet:canary", EXISTING),
+    "network.egress": E("public-ip", "publicIP:true"),
+    "network.apiFrom": E(["10.77.0.0/16"], r"sourceRanges:\[10.77", INTERNAL),
+    "controlPlane.endpointAccess": E(
+        "internal", "loadBalancerType:Internal", {**EXISTING, "controlPlane": {"allow": ["endpoint-access"]}}
+    ),
+    "zoneSizes": E({A: 3, B: 7}, "replicas:7", {"zones": [A, B]}),
+    **chart("cni"),
+    "addons.cloudController.enabled": E(False, r"\A(?!.*cloud-controller-manager)"),
+    "addons.cloudController.image": E("canary.invalid/a:1", "image: canary.invalid"),
+    # Templates
+    "gcpTemplates.region": E("us-east4", "RegionInstanceTemplate"),
+    "gcpTemplates.zones": E(["antarctica-south1-a"], "is not sold in antarctica"),
+    "gcpTemplates.allow": E(["zone"], r"warning: \S+ g2-standard-4 is not sold", {"zones": ["antarctica-south1-a"]}),
+    "gcpTemplates.labels": E({"a": "canary"}, "labels:{a:canary"),
+    "reservation": E("canary", r"values:\[canary"),
+    "maxRunSeconds": E(777, "seconds:777"),
+    "terminationAction": E("delete", "Action:DELETE", {"provisioning": "spot"}),
+    "installDriver": E(True, "cuda_installer"),
+    "startupScript": E("canary", "startup-script:canary"),
+    "network": E("canary", "network:canary"),
+    "subnet": E("canary", "subnetwork:canary", {"zones": [A]}),
+    "publicIp": E(True, "accessConfigs"),
+    "extraNics.subnet": E("canary", "subnetwork:canary", TWO_NICS),
+    "extraNics.type": E("GVNIC", "nicType:GVNIC", TWO_NICS),
+    "extraDisks.sizeGib": E(77, "diskSizeGb:77", {"extraDisks": [{"sizeGib": 9}]}),
+    "extraDisks.type": E("pd-ssd", "diskType:pd-ssd", {"extraDisks": [{"sizeGib": 9}]}),
+    "placementPolicy": E("canary", "resourcePolicies:canary"),
+    "tags": E(["canary"], r"tags:\[canary"),
+    "metadata": E({"a": "canary"}, "metadata:{a:canary"),
+    "retain": E(True, "retainOnDelete:true", {"retain": False}),
+    "overrides": E({"description": "canary"}, "description:canary"),
+    # Groups
+    "templateRef": E("other", "instanceTemplate:https://compute.invalid/other", {"template": None}),
+    "template": E("canary", "instanceTemplate:canary"),
+    "autoscaling.cpuUtilization": E(0.77, "target:0.77", SCALED),
+    "autoscaling.metric.name": E("a.invalid/canary", "name:a.invalid/canary", ON_A_QUEUE),
+    "autoscaling.metric.filter": E("a = canary", "filter:a = canary", ON_A_QUEUE),
+    "autoscaling.metric.perInstance": E(0.5, "singleInstanceAssignment:0.5", ON_A_QUEUE),
+    "externalSize": E(True, r"\A(?!.*targetSize)"),
+    "healthCheck.port": E(7777, r"ports:\[7777.*tcpHealthCheck:{port:7777", PROBED),
+    "healthCheck.path": E("/canary", "httpHealthCheck:{port:80.0,requestPath:/canary", PROBED),
+    "healthCheck.initialDelaySeconds": E(777, "initialDelaySec:777", PROBED),
+    "healthCheck.openFirewall": E(False, r"\A(?!.*Firewall)", PROBED),
+    "workloadPolicy": E("canary", "workloadPolicy:regions/us-central1/resourcePolicies/canary"),
+    "rollout.automatic": E(False, "OPPORTUNISTIC"),
+    "resizeRequest": E(True, "resizeBy:1"),
+    # Machines on Nutanix
+    "prism.url": E("canary.invalid", "(https://|endpoint:|host:)canary.invalid"),
+    "prism.credentials": E("other", "canary-password"),
+    "prism.caBundle": E(CERTIFICATE, "additionalTrustBundle|BEGIN CERTIFICATE"),
+    "prism.insecure": E(True, "insecure:true"),
+    "prismElement": E("canary", "(name|prism_element|extId):canary"),
+    "subnets": E(["canary"], r"(name:|subnets:\[|extId:)canary"),
+    "imageRef": E("other", mocks.IMAGE_UUID + "[,}]", {"image": None}),
+    "gpu.name": E("Canary 1", "name:Canary 1"),
+    "gpu.deviceId": E(7777, "(?i)device_?id:7777", has_gpu=False),
+    "gpu.mode": E("vgpu", r"\[vgpu\]|virtual:true|VIRTUAL"),
+    "bootType": E("uefi", "(?i)(boot_?type:|{)uefi", {"bootType": "legacy"}),
+    "nutanixClusters.bootType": E(
+        "uefi", "bootType:uefi", {"bootType": "legacy"}, {"machineDefaults": {"bootType": "legacy"}}
+    ),
+    "vcpuSockets": E(7, "(?i)(vcpu_?sockets|numSockets):7"),
+    "vcpusPerSocket": E(7, "(?i)(vcpus|cores)_?per_?socket:7"),
+    "memoryGib": E(77, f"memory(Size|_gib):77|memorySizeBytes:{77 * 2**30}"),
+    "nutanix.image": E("canary-ubuntu-2404-v1.34.3", "(name|image|imageExtId):canary"),
+    "nutanix.gpu.count": E(2, r"count:2|gpus(es)?:\[{[^]]*},{"),
+    "nutanix.project": E("canary", "(name|project|extId):canary"),
+    "categories": E({"Team": "canary"}, "(value|Team|extId):canary"),
+    # Clusters on Nutanix
+    "controlPlaneEndpoint.host": E("10.0.0.77", "host:10.0.0.77"),
+    "controlPlaneEndpoint.port": E(7777, "port:7777", {"controlPlane": {"allow": ["endpoint"]}}),
+    "clusterClass": E("canary", "classRef:{name:canary"),
+    "storageContainer": E("canary", "storageContainer:canary"),
+    "registries.url": E("canary.pkg.dev", "url:https://canary", {"registries": [{"url": "gcr.io"}]}),
+    "registries.credentials": E("other", "canary-password", {"registries": [{"url": "gcr.io"}]}),
+    "nutanixClusters.driver.signed": E(True, r"warning: \S+driver.signed"),
+    # Images and VMs on Nutanix
+    "userData": E("#!canary", "value:IyFjYW5hcnk="),
+    "nutanixImages.kubernetesVersion": E("v1.34.3", "name:x-kube-v1.34.3"),
+    "nutanixImages.os": E("plan9", "is not a system"),
+    "url": E("https://canary.invalid/a.img", "url:https://canary", {"image": None}),
+    "checksum": E(SHA256, f"checksum:{SHA256}", {"image": None, "url": "https://images.invalid/a.img"}),
+    "build.steps.run": E("canary", "commands:canary", step(run="true")),
+    "build.steps.script": E(SCRIPT, "action:script", step()),
+    "build.steps.upload": E(SCRIPT, "action:upload", step(to="/a")),
+    "build.steps.to": E("/canary", "to:/canary", step(upload=SCRIPT, to="/a")),
+    "build.steps.nvidiaDriver": E(595, "branch:595", step(nvidiaDriver=580)),
+    "build.steps.kernelModules": E("proprietary", "modules:proprietary", step(nvidiaDriver=580)),
+    "dataDisks.sizeGib": E(77, f"diskSizeBytes:{77 * 2**30}", {"dataDisks": [{"sizeGib": 9}]}),
+    "nutanixVms.allow": E(["overrides"], r"warning: \S+ this changes", {"overrides": {"numSockets": 7}}),
+    "nutanixVms.overrides": E({"description": "canary"}, "description:canary"),
+    "build.userData": E("#!canary", "user_data:#!canary"),
+    "build.timeoutSeconds": E(777, "timeout_seconds:777"),
+    "build.keepSourceImage": E(True, "keep_source_image:true"),
+    "build.ssh.credentials": E("other", "canary-password"),
+    "build.ssh.port": E(777, "port:777"),
+    "build.ssh.timeoutSeconds": E(777, "timeout_seconds:777"),
+}

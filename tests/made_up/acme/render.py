@@ -1,0 +1,35 @@
+from gpufleet.acme.plan import ACME, AcmePlan
+
+from gpufleet.capi.control_plane import render_cluster, render_control_plane
+from gpufleet.capi.deployments import render_deployment
+from gpufleet.capi.kubelet import Kubelet
+from gpufleet.capi.machine_sets import machine_sets_in
+from gpufleet.capi.objects import Manifests, Renderer
+from gpufleet.checks.references import Links
+
+ZONE = "acme-a"
+
+
+def render_manifests(plan: AcmePlan, links: Links) -> Manifests:
+    render = Renderer(plan.settings)
+    infrastructure = render.object(ACME.api_version, ACME.cluster_kind, "", {"spec": {"address": plan.address}})
+    template, control_plane = render_control_plane(render, {"size": "small"}, 1, Kubelet())
+    foundation = [infrastructure, template, control_plane]
+    cluster = render_cluster(render, infrastructure, control_plane, foundation)
+    objects = [*foundation, cluster]
+    for pool, size in plan.pools:
+        objects += render_deployment(
+            render, cluster, pool, ZONE, pool.size, machine={"size": size}, annotations={}, health_check=None
+        )
+    return Manifests(
+        settings=plan.settings,
+        identity=render.identity({"address": plan.address}),
+        cluster=cluster,
+        objects=objects,
+        pools=[pool for pool, _ in plan.pools],
+        patched=render.patched,
+        claims=list(ACME.claims_of(infrastructure.body)),
+        gpu_pools=[],
+        machine_sets_in=machine_sets_in,
+        check_edit=lambda find, at: None,
+    )
