@@ -4,6 +4,7 @@ from pathlib import Path
 import typer
 
 from sandbox import demo, handle, server, tools
+from sandbox.node import disk
 
 app = typer.Typer(help="A local management cluster and simulated clouds.", add_completion=False, no_args_is_help=True)
 app.command("demo", help="Start the sandbox, and run `pulumi up` on the dev stack.")(demo.up)
@@ -16,6 +17,12 @@ def install() -> None:
     """Install every program that the end-to-end tests need."""
     for tool in tools.FOR_TESTS:
         tool.install()
+
+
+@app.command()
+def install_node() -> None:
+    """Make the disk of the guest that `make node-test` boots."""
+    disk.install()
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,15 @@ class Api:
     authority: str
 
     def request(self, method: str, path: str, body: Any = None, content_type: str = "application/json") -> Any:
-        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": content_type}
-        with requests.Session() as session:
-            session.trust_env = False
+        with self._session() as session:
             return session.request(
-                method, self.url + path, json=body, headers=headers, verify=self.authority, timeout=60
+                method, self.url + path, json=body, headers={"Content-Type": content_type}, timeout=60
             )
+
+    def stream(self, path: str) -> Iterator[bytes]:
+        """The lines of a response, as they arrive."""
+        with self._session() as session:
+            yield from filter(None, session.get(self.url + path, stream=True).iter_lines(chunk_size=None))
 
     def get(self, path: str) -> Any:
         """None for a 404."""
@@ -50,6 +54,16 @@ class Api:
             "users": [{"name": context, "user": {"token": self.token}}],
             "contexts": [{"name": context, "context": {"cluster": context, "user": context}}],
         }
+
+    def own_kubeconfig(self) -> dict[str, Any]:
+        """For the sandbox's own programs, which name no context."""
+        return self.kubeconfig("own") | {"current-context": "own"}
+
+    def _session(self) -> requests.Session:
+        session = requests.Session()
+        session.trust_env, session.verify = False, self.authority
+        session.headers["Authorization"] = f"Bearer {self.token}"
+        return session
 
 
 def start_etcd(processes: Processes, folder: Path, certificates: Certificates) -> str:
@@ -82,7 +96,7 @@ class ApiServers:
     etcd: str
     etcd_certificates: Certificates
 
-    def start(self, name: str, port: int, certificates: Certificates) -> Api:
+    def start(self, name: str, port: int, certificates: Certificates, own_flags: Mapping[str, str]) -> Api:
         api = Api(f"https://{LOOPBACK}:{port}", secrets.token_urlsafe(), str(certificates.authority))
         tokens = certificates.folder / "tokens.csv"
         tokens.write_text(f"{api.token},admin,admin,system:masters\n")
@@ -100,14 +114,12 @@ class ApiServers:
             "tls-private-key-file": certificates.key,
             "client-ca-file": certificates.authority,
             "token-auth-file": tokens,
-            "authorization-mode": "RBAC",
             "service-account-issuer": api.url,
             "service-account-key-file": certificates.key,
             "service-account-signing-key-file": certificates.key,
             "service-cluster-ip-range": "10.96.0.0/24",
             "allow-privileged": "true",
-            # Both wait on controllers that do not run here.
-            "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition",
+            **own_flags,
         }
         self.processes.start(name, tools.KUBERNETES.install() / "bin/kube-apiserver", flags)
         self.processes.wait_until_up(name, lambda: api.request("GET", "/readyz").ok)

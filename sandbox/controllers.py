@@ -13,6 +13,7 @@ from sandbox import tools
 from sandbox.apiserver import Api
 from sandbox.pki import Certificates
 from sandbox.processes import LOOPBACK, Processes, free_port, wait_for
+from sandbox.web import Proxy
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _TOPOLOGY = {"feature-gates": "ClusterTopology=true"}
@@ -35,7 +36,7 @@ _MANAGERS = [
 
 
 def start_controllers(
-    processes: Processes, api: Api, kubeconfig: Path, certificates: Certificates, google_key: Path
+    processes: Processes, api: Api, kubeconfig: Path, certificates: Certificates, google_key: Path, charts: Proxy
 ) -> None:
     # Without the garbage collector, a teardown test would prove nothing.
     collector = {"kubeconfig": kubeconfig, "controllers": "garbagecollector,namespace", "secure-port": 0}
@@ -49,6 +50,7 @@ def start_controllers(
         "SSL_CERT_FILE": str(certificates.authority),
         # With no key, Google's client would go looking for a metadata server.
         "GOOGLE_APPLICATION_CREDENTIALS": str(google_key),
+        **charts.variables,
     }
     health = {}
     for manager in _MANAGERS:

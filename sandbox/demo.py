@@ -3,15 +3,23 @@
 import shutil
 import subprocess
 import sys
+from typing import TextIO
 
 from gpufleet.cli.output import print_table
-from sandbox import handle
+from sandbox import handle, namespaces, smoke
+from sandbox.processes import wait_for
 from sandbox.tools import SandboxError
 
 FOLDER = handle.ROOT / ".sandbox"
 PROJECT = "gpufleet-sandbox"
+_NO_OPERATOR = """
+Left out: the GPU Operator and the smoke Job. The operator needs a user namespace, which this machine refuses,
+so no Node offers a GPU here. On Ubuntu 24.04, the setting is kernel.apparmor_restrict_unprivileged_userns."""
+_WHAT_RAN = """
+NVIDIA's real chart and operator chose those images, and the real scheduler placed the Job.
+The container itself was simulated, as were the kubelets and the drivers: nothing ran on a GPU."""
 _NEXT = """
-Real Cluster API and CAPG controllers asked a simulated Compute Engine for these VMs.
+Real Cluster API and CAPG controllers asked a simulated Compute Engine for the VMs.
 CAREN cannot run here, so the API server accepted the Nutanix cluster and no machine follows.
 
 To go on, edit Pulumi.dev.yaml and run:
@@ -20,6 +28,7 @@ To go on, edit Pulumi.dev.yaml and run:
   gpufleet check --stack dev
   pulumi up --stack dev
   gpufleet status --stack dev
+  kubectl --kubeconfig .sandbox/train.kubeconfig get pods -A
 
 `make demo-down` destroys the stack and stops the sandbox."""
 
@@ -31,6 +40,13 @@ def up() -> None:
     _pulumi(sandbox, "stack", "select", "--create", "dev")
     _pulumi(sandbox, "up", "--yes", "--skip-preview")
     print_vms(sandbox)
+    kubeconfig = FOLDER / "train.kubeconfig"
+    with kubeconfig.open("w") as file:
+        _pulumi(sandbox, "stack", "output", "--show-secrets", "gcpClusters.train.kubeconfig", stdout=file)
+    if namespaces.are_allowed():
+        _run_smoke_job(smoke.Kubectl(sandbox, kubeconfig))
+    else:
+        print(_NO_OPERATOR)
     print(_NEXT)
 
 
@@ -61,7 +77,22 @@ def print_vms(sandbox: handle.Sandbox, project: str = PROJECT) -> None:
     print_table(["VM", "machine type", "accelerator", ">count", "maintenance", "provisioning"], sorted(rows))
 
 
-def _pulumi(sandbox: handle.Sandbox, *arguments: str) -> None:
+def _run_smoke_job(kubectl: smoke.Kubectl) -> None:
+    print("\nwaiting for the GPU Operator to set up the Nodes ...", file=sys.stderr)
+    wait_for("the GPUs", lambda: all(node.offers for node in smoke.gpu_nodes(kubectl).values()), 300, pause=2)
+    rows = [
+        [node.name, node.driver_image or "-", ", ".join(f"{count} x {name}" for name, count in node.offers.items())]
+        for node in smoke.gpu_nodes(kubectl).values()
+    ]
+    print_table(["Node", "driver image", "offers"], rows)
+    print(f"\n$ kubectl apply -f {smoke.JOB.relative_to(handle.ROOT)}")
+    kubectl("delete", "--ignore-not-found", "--cascade=foreground", "-f", str(smoke.JOB))
+    kubectl("apply", "-f", str(smoke.JOB))
+    print(f"Job gpu-smoke was scheduled onto {smoke.completed_on(kubectl, 'gpu-smoke').name}, and completed.")
+    print(_WHAT_RAN)
+
+
+def _pulumi(sandbox: handle.Sandbox, *arguments: str, stdout: TextIO | None = None) -> None:
     command = [str(sandbox.folder / "bin/pulumi"), *arguments]
-    if subprocess.run(command, cwd=handle.ROOT, env=sandbox.environment, check=False).returncode:
+    if subprocess.run(command, cwd=handle.ROOT, env=sandbox.environment, stdout=stdout, check=False).returncode:
         raise SandboxError(f"`pulumi {arguments[0]}` failed. The sandbox still runs; `make sandbox-stop` ends it.")

@@ -1,6 +1,7 @@
 """Throwaway certificates for servers on loopback."""
 
 import ipaddress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -44,7 +45,9 @@ class Certificates:
         return self.folder / "tls.key"
 
 
-def issue_certificates(folder: Path, authority: tuple[str, str] | None = None) -> Certificates:
+def issue_certificates(
+    folder: Path, authority: tuple[str, str] | None = None, hosts: Iterable[str] = ()
+) -> Certificates:
     """Signed by the given PEM certificate and key, or else by a new authority."""
     ca_key: Any
     if authority:
@@ -59,7 +62,9 @@ def issue_certificates(folder: Path, authority: tuple[str, str] | None = None) -
             .sign(ca_key, hashes.SHA256())
         )
     key = new_key()
-    names = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")])
+    names = x509.SubjectAlternativeName(
+        [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), *map(x509.DNSName, ["localhost", *hosts])]
+    )
     leaf = (
         _draft("sandbox server", ca.subject, key)
         .add_extension(names, critical=False)

@@ -41,13 +41,13 @@ def closed_network() -> dict[str, str]:
     return {**proxies, **direct, "GCE_METADATA_HOST": dead_end, "GCE_METADATA_IP": dead_end}
 
 
-def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 120) -> T:
+def wait_for(what: str, probe: Callable[[], T | None], seconds: float = 120, *, pause: float = 0.25) -> T:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError):
             if result := probe():
                 return result
-        time.sleep(0.25)
+        time.sleep(pause)
     raise SandboxError(f"gave up waiting for {what} after {seconds:g} s")
 
 
@@ -71,7 +71,9 @@ class Processes:
     def start(
         self, name: str, program: Path, flags: Mapping[str, object], environment: Mapping[str, str] | None = None
     ) -> None:
-        command: Sequence[str] = [str(program), *(f"--{flag}={value}" for flag, value in flags.items())]
+        self.run(name, [str(program), *(f"--{flag}={value}" for flag, value in flags.items())], environment)
+
+    def run(self, name: str, command: Sequence[str], environment: Mapping[str, str] | None = None) -> None:
         with (self._logs / f"{name}.log").open("ab") as log:
             self._running[name] = self._starter.submit(
                 lambda: subprocess.Popen(
@@ -84,18 +86,21 @@ class Processes:
                 )
             ).result()
 
+    def is_running(self, name: str) -> bool:
+        return name in self._running and self._running[name].poll() is None
+
     def wait_until_up(self, name: str, probe: Callable[[], object]) -> None:
         def alive_and_up() -> object:
-            if self._running[name].poll() is not None:
+            if not self.is_running(name):
                 raise SandboxError(f"{name} stopped; see {self._logs / name}.log")
             return probe()
 
         wait_for(name, alive_and_up)
 
     def stop(self, name: str) -> None:
-        process = self._running.pop(name)
-        process.kill()
-        process.wait()
+        if process := self._running.pop(name, None):
+            process.kill()
+            process.wait()
 
     def stop_all(self) -> None:
         for name in reversed(list(self._running)):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from sandbox import redirect, stand_in_class
+from sandbox import charts, redirect, stand_in_class
 from sandbox.apiserver import Api, ApiServers, start_etcd
 from sandbox.compute.api import ComputeApi
 from sandbox.compute.guests import Guests
@@ -15,9 +15,11 @@ from sandbox.controllers import register_webhooks, start_controllers
 from sandbox.handle import CONTEXT, Sandbox
 from sandbox.pki import issue_certificates, key_pem, new_key
 from sandbox.processes import Processes, free_port
-from sandbox.web import Request, Response, Server
+from sandbox.web import Proxy, Request, Response, Server
 
 _TICK_SECONDS = 0.3
+# The ServiceAccount plugin waits on a controller that does not run in the management cluster.
+_MANAGEMENT_FLAGS = {"authorization-mode": "RBAC", "disable-admission-plugins": "ServiceAccount"}
 
 
 def serve(folder: Path, owner: int | None = None) -> None:
@@ -35,14 +37,14 @@ def serve(folder: Path, owner: int | None = None) -> None:
 
 
 def _start(folder: Path, processes: Processes) -> Guests:
-    certificates = issue_certificates(folder / "pki")
+    certificates = issue_certificates(folder / "pki", hosts=charts.HOSTS)
     servers = ApiServers(processes, start_etcd(processes, folder, certificates), certificates)
-    management = servers.start("management", free_port(), certificates)
-    compute = ComputeApi()
+    management = servers.start("management", free_port(), certificates, _MANAGEMENT_FLAGS)
+    compute, webhook = ComputeApi(), redirect.Redirect(management, issue_certificates(folder / "external-etcd"))
 
     def answer(request: Request) -> Response:
         if request.path == redirect.PATH:
-            return Response(redirect.review(request.body, f"{web.url}/compute/v1/"))
+            return Response(webhook.review(request.body, f"{web.url}/compute/v1/"))
         return compute.answer(request)
 
     web = Server(answer, certificates)
@@ -59,10 +61,11 @@ def _start(folder: Path, processes: Processes) -> Guests:
     sandbox.google_key.write_text(json.dumps(google_key))
     sandbox.kubeconfig.write_text(json.dumps(management.kubeconfig(CONTEXT)))
     own_kubeconfig = folder / "controllers.kubeconfig"
-    own_kubeconfig.write_text(json.dumps(management.kubeconfig(CONTEXT) | {"current-context": CONTEXT}))
+    own_kubeconfig.write_text(json.dumps(management.own_kubeconfig()))
     register_webhooks(management, redirect.registration(), web.url, certificates)
     stand_in_class.install_kinds(management)
-    start_controllers(processes, management, own_kubeconfig, certificates, sandbox.google_key)
+    repositories = Proxy(charts.ChartRepositories().answer, certificates)
+    start_controllers(processes, management, own_kubeconfig, certificates, sandbox.google_key, repositories)
     stand_in_class.install_class(management, "default")
     sandbox.save()
     return Guests(compute, servers, folder)

@@ -12,6 +12,10 @@ from sandbox.processes import wait_for
 _GROUP, _VERSION = "infrastructure.cluster.x-k8s.io", "v1beta2"
 _KINDS = ("StandIn", "StandInTemplate", "StandInPlane", "StandInPlaneTemplate")
 _ANYTHING = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+CARENS_VARIABLES = [
+    {"name": name, "required": False, "schema": {"openAPIV3Schema": _ANYTHING}}
+    for name in ("clusterConfig", "workerConfig")
+]
 
 
 def install_kinds(api: Api) -> None:
@@ -37,10 +41,7 @@ def install_class(api: Api, namespace: str) -> None:
         "workers": {
             "machineDeployments": [{"class": "default-worker", "bootstrap": anything, "infrastructure": anything}]
         },
-        "variables": [
-            {"name": name, "required": False, "schema": {"openAPIV3Schema": _ANYTHING}}
-            for name in ("clusterConfig", "workerConfig")
-        ],
+        "variables": CARENS_VARIABLES,
     }
     path, name = f"/apis/cluster.x-k8s.io/v1beta2/namespaces/{namespace}/clusterclasses", "nutanix-quick-start"
     api.create(

@@ -33,9 +33,9 @@ class Conda:
             if not conda:
                 raise SandboxError("the sandbox needs micromamba or conda on PATH; see https://mamba.readthedocs.io")
             command = [conda, "create", "-y", "-p", str(prefix), "--override-channels", "-c", "conda-forge"]
-            _run_with_progress(f"installing {self.name}", [*command, *self.packages])
+            run_with_progress(f"installing {self.name}", [*command, *self.packages])
 
-        return _once(self.name, " ".join(self.packages).encode(), create)
+        return once(self.name, " ".join(self.packages).encode(), create)
 
 
 @dataclass(frozen=True)
@@ -45,31 +45,43 @@ class GoModule:
     """The package of each program."""
     with_config: Sequence[str] = field(default=())
     """The programs whose CRDs and webhook registrations are kept beside them."""
+    folders: Mapping[str, str] = field(default_factory=dict)
+    """Folders to keep beside the programs, each by its path from the first program's package."""
+    cgo: bool = False
 
     def install(self) -> Path:
         source = _GO_MODULES / self.name
 
         def build(target: Path) -> None:
             go = _go()
+            compiler = {"CGO_ENABLED": "1", "CC": shutil.which("gcc") or _conda_gcc()} if self.cgo else {}
+
+            def folder_of(package: str) -> Path:
+                listing = [go, "list", "-f", "{{.Dir}}", package]
+                return Path(subprocess.check_output(listing, cwd=source, text=True).strip())
+
             for program, package in self.programs.items():
                 # Unoptimised code builds in about half the time.
                 flags = ["-gcflags=all=-N -l", "-ldflags=-s -w", "-buildvcs=false"]
                 command = [go, "build", *flags, "-o", str(target / "bin" / program), package]
-                _run_with_progress(f"building {program}, which can take minutes the first time", command, source)
+                doing = f"building {program}, which can take minutes the first time"
+                run_with_progress(doing, command, source, compiler)
             for program in self.with_config:
-                listing = [go, "list", "-f", "{{.Dir}}", self.programs[program]]
-                config = Path(subprocess.check_output(listing, cwd=source, text=True).strip()) / "config"
+                config = folder_of(self.programs[program]) / "config"
                 (kept := target / "config" / program).mkdir(parents=True)
                 for manifest in [*config.glob("crd/bases/*.yaml"), config / "webhook/manifests.yaml"]:
                     shutil.copyfile(manifest, kept / manifest.name)
+            for name, path in self.folders.items():
+                _copy_writable(folder_of(next(iter(self.programs.values()))) / path, target / name)
 
-        return _once(self.name, b"".join(file.read_bytes() for file in sorted(source.iterdir())), build)
+        return once(self.name, b"".join(file.read_bytes() for file in sorted(source.iterdir())), build)
 
 
 KUBERNETES = Conda("kubernetes", ["kubernetes-server=1.34", "kubernetes-client=1.34", "etcd"])
 PULUMI = Conda("pulumi", ["pulumi-core=3.125", "pulumi-sdk-python=3.125"])
 OPENTOFU = Conda("opentofu", ["opentofu=1.11", "terraform-provider-google=7.33"])
 BUBBLEWRAP = Conda("bubblewrap", ["bubblewrap"])
+_GCC = Conda("gcc", ["gcc"])
 _GO = Conda("go", [f"go-nocgo={_GO_VERSION[0]}.{_GO_VERSION[1]}"])
 
 _CONTROLLERS = {
@@ -82,12 +94,33 @@ CLUSTER_API = GoModule("cluster-api", _CONTROLLERS, list(_CONTROLLERS))
 HELM_ADDON = GoModule("helm-addon", {"caaph": "sigs.k8s.io/cluster-api-addon-provider-helm"}, ["caaph"])
 KUBERNETES_PROVIDER = GoModule("kubernetes-provider", {"pulumi-resource-kubernetes": "."})
 RECENT_PULUMI = GoModule("pulumi", {"pulumi": "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi"})
+GPU_OPERATOR = GoModule(
+    "gpu-operator",
+    {"gpu-operator": "github.com/NVIDIA/gpu-operator/cmd/gpu-operator"},
+    folders={"chart": "../../deployments/gpu-operator", "opt": "../../assets", "opt/manifests": "../../manifests"},
+)
+CONTAINER_RUNTIME = GoModule(
+    "container-runtime",
+    {
+        "containerd": "github.com/containerd/containerd/v2/cmd/containerd",
+        "nvidia-ctk-installer": "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-ctk-installer",
+    },
+    cgo=True,
+)
 
-FOR_DEMO: Sequence[Conda | GoModule] = (KUBERNETES, PULUMI, CLUSTER_API, HELM_ADDON, KUBERNETES_PROVIDER)
-FOR_TESTS: Sequence[Conda | GoModule] = (*FOR_DEMO, OPENTOFU, BUBBLEWRAP, RECENT_PULUMI)
+FOR_DEMO: Sequence[Conda | GoModule] = (
+    KUBERNETES,
+    PULUMI,
+    BUBBLEWRAP,
+    CLUSTER_API,
+    HELM_ADDON,
+    KUBERNETES_PROVIDER,
+    GPU_OPERATOR,
+)
+FOR_TESTS: Sequence[Conda | GoModule] = (*FOR_DEMO, OPENTOFU, CONTAINER_RUNTIME, RECENT_PULUMI)
 
 
-def _once(name: str, recipe: bytes, make: Callable[[Path], None]) -> Path:
+def once(name: str, recipe: bytes, make: Callable[[Path], None]) -> Path:
     target = CACHE / f"{name}-{hashlib.sha256(recipe).hexdigest()[:12]}"
     CACHE.mkdir(parents=True, exist_ok=True)
     with target.with_suffix(".lock").open("w") as lock:
@@ -107,10 +140,23 @@ def _go() -> str:
     return str(_GO.install() / "bin/go")
 
 
-def _run_with_progress(doing: str, command: Sequence[str], cwd: Path | None = None) -> None:
+def _conda_gcc() -> str:
+    return str(_GCC.install() / "bin/gcc")
+
+
+def _copy_writable(source: Path, target: Path) -> None:
+    """Go's module cache is read-only, and a copy that kept its modes could not be added to or removed."""
+    for file in filter(Path.is_file, source.rglob("*")):
+        (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
+
+
+def run_with_progress(
+    doing: str, command: Sequence[str], cwd: Path | None = None, variables: Mapping[str, str] | None = None
+) -> None:
     print(f"{doing} ...", file=sys.stderr, flush=True)
     started = time.monotonic()
-    environment = {**os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "auto"}
+    environment = {**os.environ, "CGO_ENABLED": "0", "GOTOOLCHAIN": "auto", **(variables or {})}
     with subprocess.Popen(
         command, cwd=cwd, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:

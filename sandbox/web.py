@@ -39,11 +39,14 @@ class Server(ThreadingHTTPServer):
     def __init__(self, answer: Callable[[Request], Response], certificates: Certificates) -> None:
         super().__init__((LOOPBACK, 0), _Handler)
         self.answer = answer
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(certificates.certificate, certificates.key)
-        self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(certificates.certificate, certificates.key)
         self.url = f"https://{LOOPBACK}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with self._tls.wrap_socket(request, server_side=True) as secured:
+            super().finish_request(secured, client_address)
 
     def close(self) -> None:
         self.shutdown()
@@ -53,6 +56,21 @@ class Server(ThreadingHTTPServer):
         # Clients hang up, and tests refuse our certificate on purpose.
         if not isinstance(sys.exception(), OSError):
             super().handle_error(request, client_address)
+
+
+class Proxy(Server):
+    """An HTTPS proxy that connects to no one: it answers in each host's place, as far as its certificate names it."""
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return dict.fromkeys(("HTTPS_PROXY", "https_proxy"), f"http://{LOOPBACK}:{self.server_port}")
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with request.makefile("rb", buffering=0) as head:
+            while head.readline().strip():
+                pass
+        request.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+        super().finish_request(request, client_address)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -72,9 +90,9 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.send_header("Content-Length", str(len(payload)))
         self.end_headers()
-        self.wfile.write(payload)
+        self.wfile.write(b"" if self.command == "HEAD" else payload)
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = _serve
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = do_OPTIONS = do_HEAD = _serve
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

@@ -5,7 +5,7 @@ import secrets
 import threading
 import uuid
 
-from sandbox.compute import hardware
+from sandbox.compute import hardware, resize_requests
 from sandbox.compute.project import Document, Project, RefusedError
 from sandbox.web import Request, Response
 
@@ -16,7 +16,10 @@ _GROUP_ACTIONS = ("addInstances", "removeInstances", "listInstances")
 
 
 class ComputeApi:
-    """`/simulator/projects/P` shows a project (GET), sets its stock and quota (PATCH), and preempts (POST)."""
+    """`/simulator/projects/P` shows a project (GET), sets its stock and quota (PATCH), and ends things (POST).
+
+    A POST takes a VM's path and `/preempt`, or a resize request's and `/SUCCEEDED` or `/FAILED`.
+    """
 
     def __init__(self) -> None:
         self.token = secrets.token_urlsafe()
@@ -35,6 +38,7 @@ class ComputeApi:
                 raise RefusedError(404, "notFound", "The requested URL was not found on this server.")
             with self.lock:
                 project = self.projects.setdefault(route["project"], Project(route["project"]))
+                resize_requests.expire(project)
                 serve = self._switch if route["api"] == "simulator" else self._compute
                 return Response(serve(project, request, route["path"]))
         except RefusedError as error:
@@ -44,6 +48,8 @@ class ComputeApi:
     def _switch(self, project: Project, request: Request, path: str) -> Document:
         if request.method == "PATCH":
             vars(project).update(request.body)
+        elif request.method == "POST" and "/resizeRequests/" in path:
+            resize_requests.end(project, *path.rsplit("/", 1))
         elif request.method == "POST":
             project.get(path.removesuffix("/preempt"))["status"] = "TERMINATED"
         return {
@@ -77,6 +83,9 @@ class ComputeApi:
         return operation
 
     def _change(self, project: Project, request: Request, path: str) -> Document:
+        if "/resizeRequests/" in path:
+            change = resize_requests.delete if request.method == "DELETE" else resize_requests.cancel
+            return change(project, path.removesuffix("/cancel"))
         if request.method == "DELETE":
             return project.delete(path)
         if request.method == "POST" and _COLLECTION.fullmatch(path):

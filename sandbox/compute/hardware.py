@@ -97,6 +97,8 @@ def group_fault(properties: dict[str, Any], zones: list[str]) -> str | None:
         return (
             "Spot virtual machines with termination action set to DELETE cannot be used with Managed Instance Groups."
         )
+    if scheduling.get("maxRunDuration") and scheduling.get("instanceTerminationAction") != "DELETE":
+        return "A managed instance group supports a run duration only with the termination action DELETE."
     for zone in zones:
         accelerators = [
             {**each, "acceleratorType": f"zones/{zone}/acceleratorTypes/{each['acceleratorType']}"}

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sandbox.compute import hardware
@@ -12,7 +13,10 @@ from sandbox.processes import LOOPBACK
 Document = dict[str, Any]
 LINK_BASE = "https://www.googleapis.com/compute/v1/"
 _QUOTA_NAMES = {"nvidia-l4": "L4", "nvidia-tesla-t4": "T4", "nvidia-tesla-v100": "V100", "nvidia-tesla-a100": "A100"}
+_CPU_QUOTAS = {"CPUS": "n1-|e2-", "N2_CPUS": "n2-", "A2_CPUS": "a2-"}
+_DISK_QUOTAS = {"DISKS_TOTAL_GB": "pd-standard", "SSD_TOTAL_GB": "pd-ssd|pd-balanced"}
 _PUBLIC_IMAGE_PROJECTS = ("ubuntu-os-cloud", "ubuntu-os-accelerator-images")
+_AUTOMATIC_RANGE = "10.128.0.0/20"
 _ids = itertools.count(1000)
 
 
@@ -34,6 +38,16 @@ class Project:
     quota: dict[str, int] = field(default_factory=dict)
     forbidden: list[str] = field(default_factory=list)
     """Collections that the caller has no permission on."""
+    unbooted: list[str] = field(default_factory=list)
+    """The starts of the names of VMs that get no simulated kubelet."""
+    days_ahead: float = 0
+    """How far its clock has been put forward."""
+    ended: dict[str, datetime] = field(default_factory=dict)
+    """When each resize request ended."""
+
+    @property
+    def now(self) -> datetime:
+        return datetime.now(UTC) + timedelta(days=self.days_ahead)
 
     @property
     def vms(self) -> list[Document]:
@@ -65,6 +79,7 @@ class Project:
         located = {scope.removesuffix("s"): self.link(f"{scope}/{place}")} if scope != "global" else {}
         filled = self._filled_in(hardware.last_part(collection), place, body)
         added = {**located, **filled, "id": str(next(_ids)), "selfLink": self.link(path)}
+        added["creationTimestamp"] = self.now.isoformat(timespec="milliseconds")
         self.documents[path] = {key: value for key, value in _without_nulls(body).items() if value != {}} | added
         return self.documents[path]
 
@@ -77,6 +92,8 @@ class Project:
                 raise RefusedError(400, "resourceInUseByAnotherResource", message)
         for gone in [known for known in self.documents if known == path or known.startswith(f"{path}/")]:
             del self.documents[gone]
+        if "/instances/" in path:
+            document["status"] = "TERMINATED"
         return document
 
     def _filled_in(self, kind: str, place: str, body: Document) -> Document:
@@ -87,6 +104,8 @@ class Project:
             _refuse_if(hardware.instance_fault(body, place))
             self._take_gpus(body, place)
             nics = [{**nic, "networkIP": LOOPBACK} for nic in body["networkInterfaces"]]
+            for nic in (each for each in nics if each.get("accessConfigs")):
+                nic["accessConfigs"] = [{**access, "natIP": LOOPBACK} for access in nic["accessConfigs"]]
             return {"status": "RUNNING", "networkInterfaces": nics}
         if kind == "instanceTemplates":
             _refuse_if(hardware.template_fault(body["properties"]))
@@ -118,18 +137,29 @@ class Project:
         held = filter(None, (hardware.gpus_of(vm) for vm in self.vms if vm["status"] == "RUNNING"))
         return sum(count for name, count in held if gpu in (name, None))
 
+    def _cpus_in_use(self, series: str) -> int:
+        names = (hardware.last_part(vm["machineType"]) for vm in self.vms if vm["status"] == "RUNNING")
+        return sum(hardware.MACHINE_TYPES[name].vcpus for name in names if re.match(series, name))
+
+    def _disk_in_use(self, kinds: str) -> int:
+        disks = (disk.get("initializeParams", {}) for vm in self.vms for disk in vm["disks"])
+        return sum(int(disk.get("diskSizeGb", 10)) for disk in disks if re.search(kinds, disk.get("diskType", "")))
+
     def _built_in(self, path: str) -> Document | None:
         """What a project has without anyone creating it."""
         found: Document | None = None
         match path.split("/"):
             case [""]:
-                found = {"quotas": [self._quota("GPUS_ALL_REGIONS", self._gpus_in_use())]}
+                everywhere = {"GPUS_ALL_REGIONS": self._gpus_in_use(), "CPUS_ALL_REGIONS": self._cpus_in_use("")}
+                found = {"quotas": [self._quota(*each) for each in everywhere.items()]}
             case ["regions", hardware.REGION]:
                 quotas = [
                     self._quota(f"NVIDIA_{name}_GPUS", self._gpus_in_use(gpu)) for gpu, name in _QUOTA_NAMES.items()
                 ]
                 spot = [self._quota(f"PREEMPTIBLE_NVIDIA_{name}_GPUS", 0, default=0) for name in _QUOTA_NAMES.values()]
-                found = {"quotas": quotas + spot}
+                cpus = [self._quota(metric, self._cpus_in_use(series)) for metric, series in _CPU_QUOTAS.items()]
+                disks = [self._quota(metric, self._disk_in_use(kinds), 10**6) for metric, kinds in _DISK_QUOTAS.items()]
+                found = {"quotas": [*quotas, *spot, *cpus, *disks, self._quota("PREEMPTIBLE_CPUS", 0, default=0)]}
             case ["zones", zone] if zone in hardware.ZONES:
                 found = {"region": self.link(f"regions/{hardware.REGION}")}
             case ["zones", zone, "machineTypes", name] if hardware.sold_in(name, zone):
@@ -139,7 +169,7 @@ class Project:
             case ["regions", _, "subnetworks", name] if self.documents.get(f"global/networks/{name}", {}).get(
                 "autoCreateSubnetworks"
             ):
-                found = {}
+                found = {"network": self.link(f"global/networks/{name}"), "ipCidrRange": _AUTOMATIC_RANGE}
             case ["global", "images", "family", _] if self.name in _PUBLIC_IMAGE_PROJECTS:
                 found = {"diskSizeGb": "10"}
         return found if found is None else {"name": hardware.last_part(path), "selfLink": self.link(path), **found}

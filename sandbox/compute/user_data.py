@@ -11,6 +11,7 @@ from sandbox.compute.project import Document
 
 @dataclass(frozen=True)
 class UserData:
+    text: str
     files: dict[str, str]
     commands: list[str]
     kubeadm: dict[str, Document]
@@ -35,9 +36,12 @@ class UserData:
         return self.kubeadm["InitConfiguration" if self.starts_cluster else "JoinConfiguration"]["nodeRegistration"]
 
     @property
+    def kubelet_flags(self) -> dict[str, str]:
+        return {flag["name"]: flag["value"] for flag in self.registration.get("kubeletExtraArgs", [])}
+
+    @property
     def kubelet_labels(self) -> dict[str, str]:
-        flags = {flag["name"]: flag["value"] for flag in self.registration.get("kubeletExtraArgs", [])}
-        return dict(pair.split("=", 1) for pair in flags.get("node-labels", "").split(",") if pair)
+        return dict(pair.split("=", 1) for pair in self.kubelet_flags.get("node-labels", "").split(",") if pair)
 
 
 def read_user_data(vm: Document) -> UserData | None:
@@ -49,4 +53,4 @@ def read_user_data(vm: Document) -> UserData | None:
     config = yaml.safe_load(template.render(ds=instance_data))
     files = {file["path"]: file["content"] for file in config["write_files"]}
     kubeadm = next(content for path, content in files.items() if path.startswith("/run/kubeadm/"))
-    return UserData(files, config["runcmd"], {each["kind"]: each for each in yaml.safe_load_all(kubeadm) if each})
+    return UserData(text, files, config["runcmd"], {each["kind"]: each for each in yaml.safe_load_all(kubeadm) if each})

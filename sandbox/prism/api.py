@@ -1,8 +1,10 @@
 """Prism Central's v4 REST API: basic auth, paging, filters, ETags and tasks, with switches for faults."""
 
 import base64
+import functools
 import hashlib
 import json
+import operator
 import re
 import secrets
 import threading
@@ -33,6 +35,10 @@ class _HttpError(Exception):
         self.status = status
 
 
+class _SchemaError(Exception):
+    """Takes the attribute's path, and the message."""
+
+
 @dataclass
 class Fault:
     status: int
@@ -55,6 +61,8 @@ class PrismCentral:
         self.username, self.password = "admin", secrets.token_urlsafe()
         self.faults: list[Fault] = []
         self.task_seconds = 0.05
+        self.stale_calls = self.stale_tasks = 0
+        """How many times a VM changes by itself after it was read: before the call arrives, or while its task waits."""
         self.requests: list[str] = []
         self._tasks: dict[str, _Task] = {}
         self._lock = threading.Lock()
@@ -81,18 +89,31 @@ class PrismCentral:
                 return self._route(request)
             except _HttpError as error:
                 return Response({"data": {"error": [{"message": str(error), "severity": "ERROR"}]}}, error.status)
+            except _SchemaError as error:
+                faults = [{"attributePath": error.args[0], "location": "body", "message": error.args[1]}]
+                detail = {"$objectType": "vmm.v4.error.SchemaValidationError", "validationErrorMessages": faults}
+                return Response({"data": {"error": detail}}, 400)
 
     def _route(self, request: Request) -> Response:
         route, state = _ROUTE.fullmatch(request.path), self.state
+        if (request.method, request.path) == ("POST", "/api/nutanix/v3/projects/list"):
+            return _v3_page(state.projects, request.body)
         match request.method, route["path"].split("/") if route else []:
             case "OPTIONS", ["info"]:
                 return Response({"data": "v4.3"})
             case "GET", ["config", "clusters"]:
                 return _page(views.clusters(state.elements), request)
             case "GET", ["config", "clusters", element_id, view] if view in _VIEWS:
-                return _page(_VIEWS[view](_found({one.id: one for one in state.elements}, element_id)), request)
+                element = _found({one.id: one for one in state.elements}, element_id)
+                if element.refuses_gpu_calls and view != "hosts":
+                    raise _HttpError(400, "The operation is not supported on this cluster.")
+                return _page(_VIEWS[view](element), request)
+            case "GET", ["config", "categories"]:
+                return _page(state.categories, request)
             case "GET", ["config", "subnets"]:
                 return _page(state.subnets, request)
+            case "GET", ["config", "storage-containers"]:
+                return _page(state.storage_containers, request)
             case "GET", ["config", "tasks", task_id]:
                 return Response({"data": _found(self._tasks, task_id).document})
             case "GET", ["content", "images"]:
@@ -107,16 +128,33 @@ class PrismCentral:
                 return _page(list(state.vms.values()), request)
             case "GET", ["ahv", "config", "vms", vm_id]:
                 vm = _found(state.vms, vm_id)
-                return Response({"data": vm}, headers={"ETag": _etag(vm)})
+                return Response({"data": {"$reserved": {"$fv": "v4.r3"}, **vm}}, headers={"ETag": _etag(vm)})
             case "POST", ["ahv", "config", "vms"]:
+                if "extId" not in request.body.get("cluster", {}):
+                    raise _SchemaError("/cluster", 'Object has missing required properties (["extId"])')
                 return self._task(request, "ahv:config:vm", lambda: state.create_vm(request.body))
             case "POST", ["ahv", "config", "vms", vm_id, "$actions", action]:
-                _require_etag(request, _found(state.vms, vm_id))
-                return self._task(request, "ahv:config:vm", lambda: state.action(action)(vm_id))
+                return self._change_vm(request, vm_id, state.action(action))
             case "DELETE", ["ahv", "config", "vms", vm_id]:
-                _require_etag(request, _found(state.vms, vm_id))
-                return self._task(request, "ahv:config:vm", lambda: state.delete_vm(vm_id))
+                return self._change_vm(request, vm_id, state.delete_vm)
         raise _HttpError(404, f"No such API: {request.path}")
+
+    def _change_vm(self, request: Request, vm_id: str, change: Callable[[str], str]) -> Response:
+        vm = _found(self.state.vms, vm_id)
+        if self.stale_calls:
+            self.stale_calls -= 1
+            vm["generationUuid"] = new_id()
+        _require_etag(request, vm)
+
+        def work() -> str:
+            if self.stale_tasks:
+                self.stale_tasks -= 1
+                vm["generationUuid"] = new_id()
+            if request.headers["If-Match"] != _etag(vm):
+                raise TaskError("The If-Match header value does not match the VM's ETag.", "VMM-30303")
+            return change(vm_id)
+
+        return self._task(request, "ahv:config:vm", work)
 
     def _task(self, request: Request, relation: str, work: Callable[[], str]) -> Response:
         if not request.headers.get("NTNX-Request-Id"):
@@ -133,7 +171,7 @@ class PrismCentral:
                     affected = [{"extId": task.work(), "rel": task.relation}]
                     task.document.update(status="SUCCEEDED", entitiesAffected=affected)
                 except TaskError as error:
-                    task.document.update(status="FAILED", errorMessages=[{"message": str(error)}])
+                    task.document.update(status="FAILED", errorMessages=[{"message": str(error), "code": error.code}])
 
 
 def _found(entities: dict[str, Any], ext_id: str) -> Any:
@@ -144,14 +182,26 @@ def _found(entities: dict[str, Any], ext_id: str) -> Any:
 
 def _page(entities: list[Document], request: Request) -> Response:
     if expression := request.query.get("$filter"):
-        if not (match := re.fullmatch(r"name eq '((?:[^']|'')*)'", expression)):
+        if not (match := re.fullmatch(r"(name|key|cluster/extId) eq '((?:[^']|'')*)'", expression)):
             raise _HttpError(400, "The filter is not valid OData.")
-        entities = [entity for entity in entities if entity["name"] == match[1].replace("''", "'")]
+        path, wanted = match[1].split("/"), match[2].replace("''", "'")
+        entities = [entity for entity in entities if functools.reduce(operator.getitem, path, entity) == wanted]
+    if selection := request.query.get("$select"):
+        kept = {"$objectType", *(name.partition("/")[0] for name in selection.split(","))}
+        entities = [{key: entity[key] for key in entity.keys() & kept} for entity in entities]
     page, limit = int(request.query.get("$page", 0)), int(request.query.get("$limit", _DEFAULT_LIMIT))
     if not 1 <= limit <= _MOST_PER_PAGE:
         raise _HttpError(400, f"$limit must be from 1 to {_MOST_PER_PAGE}.")
     data = entities[page * limit : (page + 1) * limit]
     return Response({"metadata": {"totalAvailableResults": len(entities)}, **({"data": data} if data else {})})
+
+
+def _v3_page(projects: dict[str, str], query: Document) -> Response:
+    entities = [{"metadata": {"uuid": uuid}, "status": {"name": name}} for name, uuid in projects.items()]
+    start = query.get("offset", 0)
+    return Response(
+        {"metadata": {"total_matches": len(entities)}, "entities": entities[start : start + query.get("length", 20)]}
+    )
 
 
 def _etag(entity: Document) -> str:

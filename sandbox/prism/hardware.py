@@ -17,11 +17,12 @@ class Profile:
     name: str
     device_id: int
     per_card: int = 1
+    per_vm: int | None = None
 
 
 # The device ids are those in EKS Anywhere's test fixtures.
 A40 = Profile("Ampere 40", 8757)
-A40_1Q = Profile("NVIDIA A40-1Q", 557, per_card=32)
+A40_1Q = Profile("NVIDIA A40-1Q", 557, per_card=32, per_vm=16)
 
 
 @dataclass
@@ -47,6 +48,10 @@ class Element:
     name: str
     hosts: list[Host]
     id: str = field(default_factory=new_id)
+    refuses_gpu_calls: bool = False
+    """As one does that runs ESXi."""
+    lists_each_model_once: bool = False
+    """Nutanix's clients leave open whether a physical profile stands for one card or for a model."""
 
     @classmethod
     def with_cards(cls, name: str, cards_per_host: Sequence[int]) -> "Element":

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from sandbox import tools
+from sandbox import namespaces, tools
 
 _BASE_FILES = {
     "etc/os-release": 'ID=ubuntu\nVERSION_ID="24.04"\n',
@@ -17,10 +17,12 @@ _BASE_FILES = {
 }
 # The programs that a real guest would have, and that need root, a network or hardware. Each logs its call.
 _STAND_INS = {
-    **dict.fromkeys(("apt-get", "cloud-init", "curl", "dpkg", "nvidia-ctk", "userdel", "usermod"), ""),
+    **dict.fromkeys(("apt-get", "apt-mark", "cloud-init", "curl", "dpkg", "nvidia-ctk", "userdel", "usermod"), ""),
+    "apt-cache": "case $2 in *pinning*) ;; *) echo 'Candidate: 1' ;; esac",
+    "modinfo": """[ "$4" = version ] && echo 580.95.05 || echo 'Dual MIT/GPL'""",
     "systemctl": '[ "$1" != reboot ] || touch /run/reboot',
     "nvidia-smi": (
-        "grep -q 'apt-get install.*nvidia' /var/log/commands && [ -e /run/gpu ] && [ -e /run/rebooted ] "
+        "grep -q 'apt-get .*install.*nvidia' /var/log/commands && [ -e /run/gpu ] && [ -e /run/rebooted ] "
         "&& echo 'GPU 0: NVIDIA A40'"
     ),
 }
@@ -38,10 +40,7 @@ class Jail:
             for name, rest in _STAND_INS.items()
         }
         files = _BASE_FILES | logged | {"opt/bin/sudo": '#!/bin/sh\nshift\nexec "$@"\n'}
-        for name, content in (files | {"run/gpu" if has_gpu else "run/.keep": ""}).items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_text(content)
-            (self.root / name).chmod(0o755)
+        namespaces.lay_out(self.root, files | {"run/gpu" if has_gpu else "run/.keep": ""})
 
     def run(self, command: str) -> subprocess.Popen[bytes]:
         system = [part for name in ("/usr", "/bin", "/lib", "/lib64") for part in ("--ro-bind-try", name, name)]

@@ -16,7 +16,8 @@ def furnished_prism(
     element = Element.with_cards("pe-1", cards_per_host)
     state = State([element], guest)
     state.add_subnet("vlan-10", element, "10.0.0.0/24")
-    state.add_image("rocky-9-kube-v1.34.3")
+    state.add_storage_container("default-container", element)
+    state.add_image("ubuntu-2404-kube-v1.34.3")
     return PrismCentral(state, folder)
 
 
@@ -24,10 +25,11 @@ def serve_until_interrupted(folder: Path) -> None:
     prism = furnished_prism(folder / "pki")
     prism.state.run_vm("someone-elses-vm", cards=1)
     vm = {
+        "edition": 2,
         "prism": {"url": prism.url, "credentials": "prism", "caBundle": prism.ca_bundle},
         "prismElement": "pe-1",
         "subnets": ["vlan-10"],
-        "image": "rocky-9-kube-v1.34.3",
+        "image": "ubuntu-2404-kube-v1.34.3",
         "gpu": {"name": "Ampere 40", "count": 2},
     }
     config = {

@@ -18,6 +18,10 @@ _ADDRESS = {
 class TaskError(Exception):
     """Fails a task, with this message."""
 
+    def __init__(self, message: str, code: str = "VMM-10000") -> None:
+        super().__init__(message)
+        self.code = code
+
 
 class Guest(Protocol):
     def boot(self, user_data: str, *, has_gpu: bool) -> None: ...
@@ -31,14 +35,30 @@ class State:
     guest: Guest | None = None
     """What runs in a VM that is given cloud-init data."""
     subnets: list[Document] = field(default_factory=list)
+    storage_containers: list[Document] = field(default_factory=list)
+    categories: list[Document] = field(default_factory=list)
+    projects: dict[str, str] = field(default_factory=dict)
+    """Each one's UUID, by its name."""
     vms: dict[str, Document] = field(default_factory=dict)
     images: dict[str, Document] = field(default_factory=dict)
     captured: dict[str, dict[str, bytes]] = field(default_factory=dict)
     """The files in each image that was made from a disk, by its name."""
 
     def add_subnet(self, name: str, element: Element, prefix: str) -> None:
-        subnet = {"extId": new_id(), "name": name, "clusterReference": element.id, "ipPrefix": prefix}
+        """A managed subnet: its range is under `ipConfig`, and it has no `ipPrefix`."""
+        address, _, length = prefix.partition("/")
+        config = [{"ipv4": {"ipSubnet": {"ip": {"value": address}, "prefixLength": int(length)}}}]
+        subnet = {"extId": new_id(), "name": name, "clusterReference": element.id, "ipConfig": config}
         self.subnets.append({"$objectType": "networking.v4.config.Subnet", **subnet})
+
+    def add_storage_container(self, name: str, element: Element) -> None:
+        container = {"containerExtId": new_id(), "name": name, "clusterExtId": element.id}
+        self.storage_containers.append({"$objectType": "clustermgmt.v4.config.StorageContainer", **container})
+
+    def add_category(self, key: str, value: str) -> str:
+        category = {"$objectType": "prism.v4.config.Category", "extId": new_id(), "key": key, "value": value}
+        self.categories.append(category)
+        return category["extId"]
 
     def add_image(self, name: str, size_gib: int = 10) -> str:
         image = {"extId": new_id(), "name": name, "type": "DISK_IMAGE", "sizeBytes": size_gib * 2**30}
@@ -56,10 +76,15 @@ class State:
     def create_vm(self, body: Document) -> str:
         self._element_of(body)
         for disk in body.get("disks", []):
-            _require(disk["backingInfo"]["dataSource"]["reference"]["imageExtId"], list(self.images), "image")
+            if source := disk["backingInfo"].get("dataSource"):
+                _require(source["reference"]["imageExtId"], list(self.images), "image")
             disk["extId"] = new_id()
         for nic in body.get("nics", []):
             _require(nic["nicNetworkInfo"]["subnet"]["extId"], [subnet["extId"] for subnet in self.subnets], "subnet")
+        for category in body.get("categories", []):
+            _require(category["extId"], [each["extId"] for each in self.categories], "category")
+        if "project" in body:
+            _require(body["project"]["extId"], list(self.projects.values()), "project")
         vm_id = new_id()
         self.vms[vm_id] = {**body, "$objectType": f"{_VM}.Vm", "extId": vm_id, "powerState": "OFF"}
         return vm_id
@@ -88,7 +113,7 @@ class State:
     def create_image(self, body: Document) -> str:
         if disk_id := body["source"].get("extId"):
             owners = [vm for vm in self.vms.values() if any(disk["extId"] == disk_id for disk in vm.get("disks", []))]
-            if not owners or owners[0]["powerState"] != "OFF":
+            if not owners or owners[0]["powerState"] != "OFF" or body["source"].get("vmExtId") != owners[0]["extId"]:
                 raise TaskError("The disk was not found on a VM that is powered off.")
             self.captured[body["name"]] = self.guest.disk() if self.guest else {}
         return self.add_image(body["name"])

@@ -31,6 +31,16 @@ def hosts(element: Element) -> list[Document]:
 
 
 def physical_gpu_profiles(element: Element) -> list[Document]:
+    rows = _row_for_each_card(element)
+    if not element.lists_each_model_once or not rows:
+        return rows
+    holders = [vm for row in rows for vm in row["allocatedVmExtIds"]]
+    left = sum(row["physicalGpuConfig"]["assignable"] for row in rows)
+    config = rows[-1]["physicalGpuConfig"] | {"assignable": left, "isInUse": not left}
+    return [rows[-1] | {"allocatedVmExtIds": holders, "physicalGpuConfig": config}]
+
+
+def _row_for_each_card(element: Element) -> list[Document]:
     return [
         {
             "$objectType": f"{_CONFIG}.PhysicalGpuProfile",
@@ -62,6 +72,7 @@ def virtual_gpu_profiles(element: Element) -> list[Document]:
             "vendorName": "kNvidia",
             "isInUse": not room,
             "assignable": room,
+            "maxInstancesPerVm": A40_1Q.per_vm,
         },
     }
     return [profile] if element.cards else []

@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from gpufleet.inputs.trees import map_leaves
-from gpufleet.inputs.wording import snake_case
+from gpufleet.values.trees import map_leaves
+from gpufleet.values.wording import snake_case
 from sandbox import tools
 
 
@@ -28,8 +28,11 @@ class Terraform:
         (provider,) = json.loads(self.run("providers", "schema", "-json").stdout)["provider_schemas"].values()
         self._schemas = provider["resource_schemas"]
 
-    def declare(self, registered):
-        """Knows no field: each is found in the provider's schema, by the naming rule of Pulumi's bridge."""
+    def declare(self, registered, names=None):
+        """Knows no field: each is found in the provider's schema, by the naming rule of Pulumi's bridge.
+
+        `names` gives, by kind, a name in place of the one that Pulumi would generate.
+        """
         resources, types = {}, {}
         for each in registered:
             kind = types[each.urn] = f"google_compute_{snake_case(each.kind).lower()}"
@@ -38,12 +41,12 @@ class Terraform:
             for key, dependencies in each.request.propertyDependencies.items():
                 for urn in dependencies.urns:
                     block = _linked(block, snake_case(key), f"{types[urn]}.{urn.rpartition('::')[2]}")
-            # Pulumi would generate the name.
-            resources.setdefault(kind, {})[name] = block if "name_prefix" in block else {"name": name, **block}
+            named = {} if "name_prefix" in block else {"name": (names or {}).get(each.kind, name)}
+            resources.setdefault(kind, {})[name] = named | block
         self._write({"resource": resources})
 
     def run(self, *arguments):
-        command = [self._program, *arguments, "-no-color"]
+        command = [self._program, *arguments, *([] if arguments[0] == "state" else ["-no-color"])]
         done = subprocess.run(command, cwd=self._folder, env=self._environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr + done.stdout[-20000:]
         return done

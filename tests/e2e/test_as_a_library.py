@@ -95,7 +95,7 @@ def test_a_consumer_stack_uses_the_kubeconfig_on_a_recent_pulumi(new_stack, inst
     stack.pulumi("up", "--yes")
     outputs = stack.outputs()
     assert outputs["from"][0].startswith(str(installed)) and outputs["from"][1] == "the consumer"
-    assert "another stack" in stack.kubectl(outputs["kubeconfig"], "get", "configmap", "greeting", "-o", "yaml")
+    assert "another stack" in stack.kubectl(outputs["kubeconfig"])("get", "configmap", "greeting", "-o", "yaml")
     vms = stack.vms()
     assert sorted(vm["acceleratorCount"] for vm in vms.values()) == [0, 1]
     assert stack.up("--refresh").steps == set()
@@ -120,7 +120,7 @@ def test_the_provider_host_declares_the_same_objects_and_drops_no_argument(new_s
     stack = new_stack()
     pool = {"replicas": 2, "sharing": {"timeSlices": 2}, "taints": [{"key": "a", "effect": "NoExecute"}]}
     patch = {"kind": "GCPMachineTemplate", "merge": {"spec": {"template": {"spec": {"rootDeviceSize": 77}}}}}
-    stack.add_gcp_cluster(pools={"gpu": pool}, patches=[patch], machineDefaults={"image": IMAGE})
+    stack.add_gcp_cluster(pools={"gpu": pool}, patches=[patch], machineDefaults={"image": IMAGE, "allow": ["patch"]})
     in_process = planned_objects(stack.preview())
 
     (plugin := stack.folder / "bin/pulumi-resource-gpufleet").parent.mkdir()

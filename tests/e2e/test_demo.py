@@ -9,6 +9,7 @@ import sys
 import psutil
 
 from tests.docs import snippets
+from tests.e2e.harness import ABOUT_THE_PROVIDER
 from tests.samples import ROOT
 
 
@@ -38,10 +39,16 @@ def test_the_demo_and_the_runbook(tmp_path):
     start, stop, _ = scripts["README.md"].splitlines()
     try:
         ((_, table),) = snippets("text")
-        assert rows(shell(folder, start)) == rows(table)
+        printed = shell(folder, start)
+        assert rows(printed)[-len(rows(table)) :] == rows(table)
+        assert re.search(r"gpu-smoke was scheduled onto train-(l4|v100)-", printed)
+        assert "The container itself was simulated" in printed
+        assert [
+            line for line in printed.splitlines() if "warning:" in line and not re.search(ABOUT_THE_PROVIDER, line)
+        ] == []
         assert (folder / "Pulumi.dev.yaml").read_text() == (ROOT / "Pulumi.dev.yaml").read_text()
         printed = shell(folder, f"source .sandbox/env\n{scripts['operations.md']}")
-        assert "guestAccelerators.count: 1 -> 2" in printed and '"state": "ready"' in printed
+        assert "guestAccelerators.count: 1 -> 2" in printed and '"machines": [' in printed
         assert "VMs left: 0. Cloud resources of any kind left: 0." in shell(folder, stop)
     finally:
         shell(folder, "make sandbox-stop")

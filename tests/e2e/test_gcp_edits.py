@@ -1,12 +1,13 @@
-"""Day-two edits to one live cluster. Each test starts from where the last one ended."""
+"""Day-two edits to one live cluster."""
 
 import json
 
 import pytest
+import yaml
 
 from sandbox.handle import CONTEXT
 from sandbox.processes import wait_for
-from tests.e2e.harness import ZONE
+from tests.e2e.harness import ZONE, shared
 from tests.samples import IMAGE
 
 KEY_ID = "canary-key-id-5c1e7b90d4"
@@ -16,7 +17,7 @@ def google_key(stack, key_id):
     return json.dumps(json.loads(stack.sandbox.google_key.read_text()) | {"private_key_id": key_id})
 
 
-@pytest.fixture(scope="module")
+@shared
 def stack(new_stack):
     stack = new_stack()
     pools = {
@@ -27,6 +28,10 @@ def stack(new_stack):
     stack.set_secret("gpufleet:credentials.google.serviceAccountKey", google_key(stack, KEY_ID))
     stack.up()
     return stack
+
+
+def pools_in_file(stack):
+    return yaml.safe_load(stack.file.read_text())["config"]["gpufleet:gcpClusters"]["train"]["pools"]
 
 
 def vm_count_range(stack, prefix, since):
@@ -55,20 +60,21 @@ def test_an_edit_rolls_only_its_pool_and_up_waits_for_the_end(stack, edit, rotat
     assert stack.up().steps == {f"replace {rotated} train/gpu/{ZONE}", f"update MachineDeployment train/gpu/{ZONE}"}
     after = stack.vms()
     assert before.keys() & after.keys() == {name for name in before if not name.startswith("train-gpu")}
-    assert [vm["acceleratorCount"] for vm in stack.vms("train-gpu").values()] == [2, 2]
+    count = pools_in_file(stack)["gpu"]["gpu"].get("count", 1)
+    assert [vm["acceleratorCount"] for vm in stack.vms("train-gpu").values()] == [count, count]
     assert vm_count_range(stack, "train-gpu", since) == (2, 3)
 
 
 def test_reordering_and_spelling_out_defaults_changes_nothing(stack):
+    pool = pools_in_file(stack)["gpu"]
     stack.edit_gcp(pools={"gpu": None})
+    stack.edit_pool("gpu", **dict(reversed(pool.items())))
     stack.edit_pool(
         "gpu",
-        taints=[{"effect": "NoSchedule", "value": "ml", "key": "team"}],
-        image=f"https://www.googleapis.com/compute/v1/{IMAGE}-b",
+        taints=[{"effect": "NoSchedule", **taint} for taint in pool.get("taints", [])],
+        image=f"https://www.googleapis.com/compute/v1/{pool.get('image', IMAGE)}",
         replicas="2",
-        zones=[ZONE],
-        gpu={"count": 2, "type": "NVIDIA-Tesla-V100"},
-        machineType="n1-standard-8",
+        gpu={"type": "NVIDIA-Tesla-V100"},
     )
     stack.edit_pool(
         "other",
@@ -138,7 +144,7 @@ def test_a_new_management_kubeconfig_replaces_nothing(stack):
         ({"region": "us-east4", "pools": None}, "region"),
         ({"namespace": "default"}, "namespace"),
         ({"network": {"name": "shared", "egress": "public-ip"}}, "network.name"),
-        ({"controlPlane": {"endpointAccess": "internal"}}, "controlPlane.endpointAccess"),
+        ({"controlPlane": {"endpointAccess": "internal", "allow": ["endpoint-access"]}}, "controlPlane.endpointAccess"),
         ({"clusterName": "renamed"}, "clusterName"),
     ],
 )
@@ -159,7 +165,7 @@ def test_a_protected_cluster_cannot_be_renamed_or_destroyed(stack):
     original, before, objects = stack.file.read_text(), stack.cloud(), stack.objects()
     stack.file.write_text(original.replace("    train:\n", "    renamed:\n      clusterName: train\n"))
     try:
-        assert "set-deletionProtection-false" in stack.preview(ok=False).output
+        assert "put its name back" in stack.preview(ok=False).output
         stack.up(ok=False)
     finally:
         stack.file.write_text(original)
@@ -173,7 +179,11 @@ def test_removing_a_pool_takes_only_its_nodes(stack):
     before = stack.vms()
     stack.edit_gcp(pools={"gpu": None})
     kinds = ("GCPMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment")
-    assert stack.up().steps == {f"delete {kind} train/gpu/{ZONE}" for kind in kinds}
+    # The pool's device plugin config goes with it.
+    assert stack.up().steps == {
+        "update HelmChartProxy train/gpu-operator",
+        *(f"delete {kind} train/gpu/{ZONE}" for kind in kinds),
+    }
     assert stack.vms() == {name: vm for name, vm in before.items() if not name.startswith("train-gpu")}
 
 

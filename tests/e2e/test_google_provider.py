@@ -34,6 +34,12 @@ SCHEDULING = {
     "reservation-bound": ("RESERVATION_BOUND", False, True, "DELETE"),
 }
 CASES = {f"{family}-{model}": (*facts, model) for family, (*facts, models) in FAMILIES.items() for model in models}
+KEY = "projects/acme-ml/locations/us-central1/keyRings/disks/cryptoKeys/boot"
+QUEUE = {
+    "name": "pubsub.googleapis.com/subscription/num_undelivered_messages",
+    "filter": "resource.type = pubsub_subscription",
+    "perInstance": 2,
+}
 EVERYTHING = {
     "machineType": "n1-standard-8",
     "gpu": {"type": "v100"},
@@ -48,6 +54,7 @@ EVERYTHING = {
     "serviceAccount": "vms@acme-ml.iam.gserviceaccount.com",
     "shieldedVm": {"vtpm": False},
     "labels": {"team": "ml"},
+    "bootDisk": {"kmsKey": KEY},
     "tags": ["ssh"],
     "metadata": {"note": "${not} {{a}} template"},
     "startupScript": "nvidia-smi",
@@ -58,7 +65,14 @@ EVERYTHING = {
 def applied(sandbox, tmp_path_factory):
     templates = {"everything": EVERYTHING}
     groups = {
-        "scaled": {"templateRef": "everything", "zones": [A, B], "autoscaling": {"min": 1, "max": 4}},
+        "scaled": {"templateRef": "g2-standard", "zones": [A, B], "autoscaling": {"min": 0, "max": 4, "metric": QUEUE}},
+        "probed": {
+            "templateRef": "g2-standard",
+            "zones": [A],
+            "externalSize": True,
+            "healthCheck": {"port": 80, "path": "/"},
+        },
+        "placed": {"templateRef": "a4x-reservation-bound", "zones": [A], "replicas": 2, "workloadPolicy": "rack"},
         "scaled-zonal": {
             "templateRef": "g2-spot",
             "zones": [A],
@@ -75,7 +89,9 @@ def applied(sandbox, tmp_path_factory):
     registered = mocks.run_stack(config(gcpTemplates=templates, gcpGroups=groups)).resources
     project = f"t{secrets.token_hex(4)}"
     terraform = Terraform(sandbox, tmp_path_factory.mktemp("terraform"), project)
-    terraform.declare([each for each in registered if each.request.type.startswith("gcp:")])
+    terraform.declare(
+        [each for each in registered if each.request.type.startswith("gcp:") and each.kind != "ResourcePolicy"]
+    )
     terraform.run("apply", "-auto-approve", "-parallelism=20")
     return terraform, sandbox.project(project)["requests"]
 
@@ -104,6 +120,20 @@ def test_every_other_setting_arrives(applied):
     assert sent["scheduling"]["onInstanceStopAction"] == {"discardLocalSsd": True}
     assert {"key": "note", "value": "${not} {{a}} template"} in sent["metadata"]["items"]
     assert sent["resourcePolicies"] == ["compact"]
+    assert [disk.get("diskEncryptionKey") for disk in sent["disks"][:2]] == [{"kmsKeyName": KEY}] * 2
+
+
+def test_a_groups_settings_arrive(applied):
+    def sent(name, collection):
+        (body,) = (
+            each["body"] for each in applied[1] if each["path"].endswith(collection) and each["body"]["name"] == name
+        )
+        return body
+
+    policy = sent("scaled", "autoscalers")["autoscalingPolicy"]
+    assert policy["customMetricUtilizations"][0]["singleInstanceAssignment"] == 2 and not policy.get("cpuUtilization")
+    assert sent("probed", "Managers")["autoHealingPolicies"][0]["healthCheck"].endswith("/healthChecks/probed")
+    assert sent("placed", "Managers")["resourcePolicies"]["workloadPolicy"].endswith("/resourcePolicies/rack")
 
 
 def misfits(value, schema, schemas, path):
@@ -131,6 +161,8 @@ def test_every_request_fits_the_discovery_document(applied):
         "instanceTemplates": "InstanceTemplate",
         "instanceGroupManagers": "InstanceGroupManager",
         "autoscalers": "Autoscaler",
+        "healthChecks": "HealthCheck",
+        "firewalls": "Firewall",
         "resizeRequests": "InstanceGroupManagerResizeRequest",
     }
     sent = [(each["path"].rpartition("/")[2], each["body"]) for each in applied[1]]

@@ -76,6 +76,7 @@ def test_a_build_a_rerun_and_a_second_version(builds):
     install_class(stack.api, stack.id)
     stack.set({"gpufleet:nutanixClusters": {"edge": cluster | {"pools": {"gpu": {"imageRef": "node"}}}}})
     prism.faults += [Fault(429, 1, "POST"), Fault(500, 2, "tasks")]
+    prism.stale_calls = prism.stale_tasks = 2
     output = stack.pulumi("up", "--yes").output
     assert "from a script" in output and "GPU 0: NVIDIA A40" in output
     builds.assert_clean()
@@ -95,7 +96,11 @@ def test_a_build_a_rerun_and_a_second_version(builds):
 
     prism.password = f"new-{CANARY}"
     stack.set_secret("gpufleet:credentials.prism.password", prism.password)
-    assert stack.up().steps == {"update BuiltImage node", "update SecretPatch edge/pc-creds"}
+    assert stack.up().steps == {
+        "update BuiltImage node",
+        "update SecretPatch edge/pc-creds",
+        "update SecretPatch edge/prism-login",
+    }
     assert stack.up("--refresh").steps == set()
 
     builds.edit(build={"steps": [{"run": "true"}]})
@@ -126,6 +131,16 @@ def test_from_a_url_with_a_password_login_and_deleted_on_destroy(builds):
     assert builds.images == [name]
     builds.stack.destroy()
     assert builds.images == []
+
+
+def test_an_import_after_a_destroy_finds_the_image_that_was_kept(builds):
+    builds.edit(**dict.fromkeys([*NUTANIX_MACHINE, "gpu", "build"]))
+    builds.edit(edition=2, url="https://images.invalid/a.qcow2", checksum="ab" * 32)
+    builds.stack.up()
+    (name,) = builds.images
+    builds.stack.destroy()
+    builds.stack.up()
+    assert builds.images == [name]
 
 
 @pytest.mark.parametrize(

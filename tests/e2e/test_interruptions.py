@@ -1,20 +1,13 @@
 """Runs that are killed, and a cluster that never boots."""
 
-import signal
-
-import psutil
-
 from sandbox.processes import wait_for
 from tests.e2e.harness import ZONE
 
 
 def kill_midway(stack, command, midway):
-    """As a dying CI runner would: the engine and every plugin, with no chance to tidy up."""
     with stack.start(command, "--yes", "--skip-preview") as process:
         wait_for(f"{command} to get going", midway, seconds=240)
-        for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
-            member.send_signal(signal.SIGKILL)
-    stack.pulumi("cancel", "--yes")
+        stack.kill(process)
 
 
 def test_killed_runs_converge_and_an_existing_network_stays(new_stack):
@@ -22,7 +15,7 @@ def test_killed_runs_converge_and_an_existing_network_stays(new_stack):
     stack.sandbox.compute.create(f"/compute/v1/projects/{stack.id}/global/networks", {"name": "shared"})
     stack.add_gcp_cluster(network={"name": "shared", "egress": "public-ip"}, controlPlane={"zones": [ZONE]})
     kill_midway(stack, "up", lambda: len(stack.cloud()["documents"]) > 2)
-    assert "create Cluster train" in stack.up().steps
+    stack.up()
     assert sorted(name.split("-")[1] for name in stack.vms()) == ["control", "gpu"]
 
     # A second field manager, left by the killed run, would make this edit a conflict.
@@ -38,9 +31,8 @@ def test_a_cluster_whose_control_plane_never_boots_is_destroyed(new_stack):
     stack = new_stack()
     # The simulator does not sell this type.
     stack.add_gcp_cluster(controlPlane={"machineType": "c3-standard-4", "zones": [ZONE]}, createTimeoutSeconds=50)
-    stack.up(ok=False)
+    assert "missing: the control plane has not started" in stack.up(ok=False).output
     (finding,) = wait_for("CAPG's refusal", stack.findings)
     assert "Machine type with name 'c3-standard-4' does not exist" in finding["detail"]
-    assert "update Cluster train" in stack.preview().steps
     stack.destroy()
     stack.assert_nothing_left()

@@ -1,44 +1,35 @@
-"""The dev stack, from an empty management cluster to an empty one. The tests run in order on one stack."""
+"""The dev stack, from an empty management cluster to an empty one."""
 
 import json
 import shutil
 import subprocess
 
-import pytest
 import yaml
 
+from sandbox import smoke
 from sandbox.processes import wait_for
-from tests.e2e.harness import ZONE
+from tests.e2e.harness import ZONE, shared, with_class
 from tests.samples import ROOT
 
-HINT = "capacity.cluster-autoscaler.kubernetes.io"
 
-
-@pytest.fixture(scope="module")
+@shared
 def stack(new_stack):
-    stack = new_stack(with_class=True)
+    stack = new_stack(prepare=with_class)
     shutil.copy(ROOT / "Pulumi.dev.yaml", stack.file)
     stack.edit_gcp(project=stack.id, namespace=stack.id)
     stack.set({"gpufleet:nutanixClusters": {"edge": {"namespace": stack.id}}})
+    stack.first_preview, stack.objects_after_preview = stack.preview(), stack.objects()
+    stack.first_up = stack.up()
     return stack
 
 
-def workload(stack, *arguments, stdin=None):
-    return stack.kubectl(stack.outputs()["gcpClusters.train.kubeconfig"], *arguments, stdin=stdin)
-
-
-def nodes(stack, deployment):
-    found = json.loads(workload(stack, "get", "nodes", "-o", "json"))["items"]
-    return [node for node in found if node["metadata"]["name"].startswith(deployment)]
-
-
 def test_first_preview_works_on_an_empty_management_cluster(stack):
-    assert {"create Cluster train", "create Cluster edge"} <= stack.preview().steps
-    assert stack.objects() == []
+    assert {"create Cluster train", "create Cluster edge"} <= stack.first_preview.steps
+    assert stack.objects_after_preview == []
 
 
 def test_up_returns_once_capg_has_made_the_gpu_vms(stack):
-    stack.up()
+    assert stack.first_up.warnings == []
     accelerators = f"projects/{stack.id}/zones/{ZONE}/acceleratorTypes"
     requested = {
         (
@@ -59,11 +50,16 @@ def test_up_returns_once_capg_has_made_the_gpu_vms(stack):
     assert all(request["made"] for request in stack.cloud()["requests"])
 
 
+def test_the_leak_check_sees_kinds_that_only_an_older_api_version_serves(stack):
+    kinds = {name.partition("/")[0] for name in stack.objects()}
+    assert {"GCPCluster", "GCPMachine", "GCPMachineTemplate", "HelmChartProxy", "HelmReleaseProxy"} <= kinds
+
+
 def test_the_kubeconfig_is_secret_and_reaches_the_endpoint(stack):
     outputs = stack.outputs()
     kubeconfig = yaml.safe_load(outputs["gcpClusters.train.kubeconfig"])
     assert kubeconfig["clusters"][0]["cluster"]["server"] == outputs["gcpClusters.train.endpoint"]
-    assert len(nodes(stack, "train")) == 3
+    assert len(stack.kubectl(outputs["gcpClusters.train.kubeconfig"]).get("nodes")["items"]) == 3
     stack.assert_hidden(kubeconfig["users"][0]["user"]["client-key-data"][60:120], "not-a-password")
 
 
@@ -72,22 +68,26 @@ def test_the_stack_exports_what_the_cost_command_prints(stack):
     assert stack.outputs()["cost"] == printed["totals"]
 
 
-def test_the_workload_cluster_accepts_the_cloud_controller_and_the_smoke_job(stack):
-    assert "cloud-controller-manager" in workload(stack, "-n", "kube-system", "get", "daemonsets")
+def test_the_cloud_controller_has_its_rights(stack):
     account = "--as=system:serviceaccount:kube-system:cloud-controller-manager"
-    assert workload(stack, "auth", "can-i", "patch", "nodes", account).strip() == "yes"
-    assert "created" in workload(stack, "create", "-f", str(ROOT / "examples/gpu-smoke-job.yaml"))
+    assert stack.kubectl()("auth", "can-i", "patch", "nodes", account).strip() == "yes"
 
 
-def test_the_helm_controller_makes_a_release_of_each_chart(stack):
-    releases = stack.api.get(stack.path("helmreleaseproxies", group="/apis/addons.cluster.x-k8s.io/v1alpha1"))["items"]
-    values = {
-        release["spec"]["chartName"]: yaml.safe_load(release["spec"]["values"])
-        for release in releases
-        if release["spec"]["clusterRef"]["name"] == "train"
-    }
-    assert set(values) == {"tigera-operator", "gpu-operator"}
-    assert "time-slices-4" in values["gpu-operator"]["devicePlugin"]["config"]["data"]
+def test_up_returned_with_each_chart_installed(stack):
+    releases = stack.kubectl().get("secrets", "-A", "-l", "owner=helm,status=deployed")["items"]
+    assert {release["metadata"]["labels"]["name"] for release in releases} == {"tigera-operator", "gpu-operator"}
+
+
+def test_the_smoke_job_completes_on_a_gpu_node(stack):
+    (kubectl := stack.kubectl())("apply", "-f", str(smoke.JOB))
+    assert smoke.completed_on(kubectl, "gpu-smoke").driver_image == "nvcr.io/nvidia/driver:580.178.04-ubuntu24.04"
+
+
+def test_feature_discovery_finds_a_place_though_every_pool_is_tainted(stack):
+    selection = "-n", "gpu-operator", "-l", "app.kubernetes.io/name=node-feature-discovery"
+    stack.kubectl()("wait", "pods", *selection, "--for=condition=Ready", "--timeout=2m")
+    pods = stack.kubectl().get("pods", *selection)
+    assert {pod["metadata"]["labels"]["role"] for pod in pods["items"]} == {"gc", "master", "worker"}
 
 
 def test_the_autoscaler_may_scale_its_own_pools_and_little_else(stack):
@@ -103,31 +103,24 @@ def test_the_autoscaler_may_scale_its_own_pools_and_little_else(stack):
     assert not allowed("get", "secrets")
 
 
-def test_a_pool_scaled_from_zero_gets_gpu_nodes_that_match_its_hints(stack):
-    assert not stack.vms("train-l4-b")
+def grow_from_zero(stack):
     stack.scale("train-l4-b", 2)
     wait_for("two nodes", lambda: len(stack.vms("train-l4-b")) == 2)
     wait_for(
         "the pool",
         lambda: stack.api.get(stack.path("machinedeployments", "train-l4-b"))["status"].get("availableReplicas") == 2,
     )
-    assert "train: ready" in stack.gpufleet("status", "--stack", "test").stdout
-    hints = stack.api.get(stack.path("machinedeployments", "train-l4-b"))["metadata"]["annotations"]
-    found = nodes(stack, "train-l4-b")
-    assert len(found) == 2
-    for node in found:
-        labels = {
-            k: v
-            for k, v in node["metadata"]["labels"].items()
-            if k not in ("kubernetes.io/hostname", "kubernetes.io/os")
-        }
-        assert labels == dict(pair.split("=") for pair in hints[f"{HINT}/labels"].split(","))
-        taints = ",".join(f"{taint['key']}={taint['value']}:{taint['effect']}" for taint in node["spec"]["taints"])
-        assert taints == hints[f"{HINT}/taints"] == "nvidia.com/gpu=present:NoSchedule"
-        assert int(node["status"]["capacity"]["nvidia.com/gpu"]) * 4 == int(hints[f"{HINT}/gpu-count"]) == 8
+
+
+def test_a_pool_scaled_from_zero_gets_gpu_nodes_that_match_its_hints(stack):
+    assert not stack.vms("train-l4-b")
+    grow_from_zero(stack)
+    wait_for("the GPUs", lambda: "train: ready" in stack.gpufleet("status", "--stack", "test").stdout)
+    stack.assert_hints_hold("train-l4-b")
 
 
 def test_preempted_vms_are_replaced_even_when_all_go_at_once(stack):
+    grow_from_zero(stack)
     lost = stack.vms("train-l4-b")
     for name in lost:
         stack.sandbox.compute.create(f"/simulator/projects/{stack.id}/zones/us-central1-b/instances/{name}/preempt", {})

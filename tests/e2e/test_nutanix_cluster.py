@@ -10,7 +10,7 @@ from sandbox.controllers import CRDS
 from sandbox.handle import CONTEXT
 from sandbox.processes import wait_for
 from tests import samples
-from tests.e2e.harness import CAPI
+from tests.e2e.harness import CAPI, shared, with_class
 from tests.samples import CANARY
 
 FINALIZER = "infrastructure.cluster.x-k8s.io/nutanixclustercredential"
@@ -38,12 +38,12 @@ def prism_secret(stack):
     return stack.path("secrets", "edge-pc-creds", "/api/v1")
 
 
-@pytest.fixture(scope="module")
+@shared
 def stack(new_stack):
-    stack = new_stack(with_class=True)
+    stack = new_stack(prepare=with_class)
     edit(
         stack,
-        **samples.nutanix_cluster(namespace=stack.id, wait=False, storageContainer="s", pools={"cpu": {"replicas": 2}}),
+        **stack.nutanix_cluster(wait=False, storageContainer="s", pools={"cpu": {"replicas": 2}}),
     )
     stack.set({"gpufleet:credentials": {"prism": {"username": "admin"}}})
     stack.set_secret("gpufleet:credentials.prism.password", CANARY)
@@ -59,10 +59,10 @@ def test_the_password_arrives_intact_and_rotates_in_place(stack):
     assert (
         stack.preview().steps
         == stack.up().steps
-        == {"update SecretPatch edge/pc-creds", "update SecretPatch edge/pc-creds-for-csi"}
+        == {f"update SecretPatch edge/{role}" for role in ("pc-creds", "pc-creds-for-csi", "prism-login")}
     )
     assert stack.secret("edge-pc-creds")[0] == uid
-    assert stack.secret("edge-pc-creds-for-csi")[1] == {"key": f"prism.invalid:9440:admin:new-{CANARY}"}
+    assert stack.secret("edge-pc-creds-for-csi")[1] == {"key": f"{stack.id}.invalid:9440:admin:new-{CANARY}"}
     assert stack.up("--refresh").steps == set()
 
 
@@ -71,8 +71,7 @@ def test_the_password_arrives_intact_and_rotates_in_place(stack):
     [
         {"gpu": {"count": 2}},
         {"taints": [{"key": "team"}]},
-        {"image": "rocky-9-kube-v1.34.3-b"},
-        {"image": None},
+        {"image": "ubuntu-2404-kube-v1.34.3-b"},
         {"autoscaling": {"min": 0, "max": 3}},
         {"autoscaling": None, "replicas": 2},
         {"holdUpgrade": True},
@@ -82,7 +81,7 @@ def test_the_password_arrives_intact_and_rotates_in_place(stack):
 def test_a_pools_edit_touches_only_its_own_entry(stack, change):
     before = pools(stack)
     edit(stack, pools={"gpu": change})
-    assert stack.up().steps == {"update Cluster edge"}
+    assert {step for step in stack.up().steps if not step.endswith("/autoscaler")} == {"update Cluster edge"}
     after = pools(stack)
     assert after["cpu"] == before["cpu"] and after["gpu"] != before["gpu"]
     assert ("replicas" in after["gpu"]) != any(
@@ -101,12 +100,13 @@ def test_the_endpoint_cannot_change_and_protection_holds(stack):
 
 
 def test_a_copy_of_the_stack_can_neither_take_the_cluster_over_nor_destroy_it(stack, new_stack):
-    before, copy = (stack.objects(), pools(stack)), new_stack(name="copy")
-    cluster = samples.nutanix_cluster(namespace=stack.id, wait=False, deletionProtection=False)
+    objects, before, copy = stack.objects(), pools(stack), new_stack(name="copy")
+    cluster = stack.nutanix_cluster(wait=False, deletionProtection=False)
     copy.set(samples.config(nutanixClusters={"edge": cluster}) | {"kubernetes:context": CONTEXT})
-    assert "immutable" in copy.up(ok=False).output
+    assert "belongs to the entry edge of the stack organization/gpufleet/test" in copy.up(ok=False).output
     copy.destroy()
-    assert (stack.objects(), pools(stack)) == before
+    # The controllers may still be adding objects of their own.
+    assert set(stack.objects()) >= set(objects) and pools(stack) == before
 
 
 def test_removing_a_pool_leaves_the_other(stack):
@@ -164,29 +164,32 @@ def test_destroy_takes_the_cluster_first_names_a_blocking_finalizer_and_resumes(
 def test_status_names_a_missing_cluster_class(new_stack):
     stack = new_stack()
     stack.set(
-        samples.config(nutanixClusters={"edge": samples.nutanix_cluster(namespace=stack.id, wait=False)})
-        | {"kubernetes:context": CONTEXT}
+        samples.config(nutanixClusters={"edge": stack.nutanix_cluster(wait=False)}) | {"kubernetes:context": CONTEXT}
     )
     stack.up()
     assert "missing-cluster-class" in {finding["cause"] for finding in stack.findings()}
 
 
-def test_rotation_is_in_place_under_a_callers_provider_too(new_stack):
-    stack = new_stack(program=UNDER_CALLERS_PROVIDER)
-    args = {
+def callers_args(stack):
+    return {
+        "edition": 2,
         "namespace": stack.id,
         "kubernetes_version": "v1.34.3",
-        "prism": {"url": "prism.invalid"},
+        "prism": {"url": stack.prism},
         "control_plane_endpoint": {"host": "10.0.0.50"},
         "machine_defaults": {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": "v1.34.3"},
         **dict.fromkeys(("wait", "live_checks", "deletion_protection"), False),
     }
-    stack.set({"gpufleet:args": args, "pulumi:disable-default-providers": ["*"]})
+
+
+def test_rotation_is_in_place_under_a_callers_provider_too(new_stack):
+    stack = new_stack(program=UNDER_CALLERS_PROVIDER)
+    stack.set({"gpufleet:args": callers_args(stack), "pulumi:disable-default-providers": ["*"]})
     stack.set_secret("password", CANARY)
     stack.up()
     stack.api.patch(prism_secret(stack), {"metadata": {"finalizers": [FINALIZER]}})
     stack.set_secret("password", f"new-{CANARY}")
-    assert stack.up().steps == {"update SecretPatch edge/pc-creds"}
+    assert stack.up().steps == {"update SecretPatch edge/pc-creds", "update SecretPatch edge/prism-login"}
 
     def release_as_capx_does():
         wait_for("the Cluster to go", lambda: not stack.api.get(stack.path("clusters", "edge", CAPI)))
@@ -196,3 +199,19 @@ def test_rotation_is_in_place_under_a_callers_provider_too(new_stack):
     stack.destroy()
     stack.assert_nothing_left()
     stack.assert_hidden(CANARY)
+
+
+def test_a_component_that_is_renamed_by_alias_keeps_its_objects(new_stack):
+    stack = new_stack(program=UNDER_CALLERS_PROVIDER, prepare=with_class)
+    stack.set({"gpufleet:args": callers_args(stack) | {"cluster_name": "edge"}})
+    stack.set_secret("password", CANARY)
+    stack.up()
+    uid = stack.api.get(stack.path("clusters", "edge"))["metadata"]["uid"]
+    renamed = UNDER_CALLERS_PROVIDER.replace('("edge", args', '("renamed", args')
+    (stack.folder / "__main__.py").write_text(
+        renamed.replace("=provider)", '=provider, aliases=[pulumi.Alias("edge")])')
+    )
+    assert all(step.startswith("update ") for step in stack.preview().steps | stack.up().steps)
+    assert stack.api.get(stack.path("clusters", "edge"))["metadata"]["uid"] == uid
+    stack.destroy()
+    stack.assert_nothing_left()

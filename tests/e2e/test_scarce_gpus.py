@@ -1,15 +1,13 @@
-"""Rollouts when the cloud has no GPU to spare. Each test starts from where the last one ended."""
+"""Rollouts when the cloud has no GPU to spare."""
 
-import pytest
-
-from tests.e2e.harness import ZONE
+from tests.e2e.harness import ZONE, shared
 from tests.samples import IMAGE
 
 INFRASTRUCTURE = "/apis/infrastructure.cluster.x-k8s.io/v1beta1"
 ROTATION = {f"replace GCPMachineTemplate train/gpu/{ZONE}", f"update MachineDeployment train/gpu/{ZONE}"}
 
 
-@pytest.fixture(scope="module")
+@shared
 def stack(new_stack):
     stack = new_stack()
     stack.add_gcp_cluster(pools={"gpu": {"replicas": 2}}, controlPlane={"zones": [ZONE]})

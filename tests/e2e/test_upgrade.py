@@ -1,37 +1,14 @@
-"""A Kubernetes upgrade, carried to its end by the real control plane controller.
+"""A Kubernetes upgrade, carried to its end by the real control plane controller."""
 
-That controller reaches a managed etcd through a kubelet, which the sandbox lacks. So this cluster is patched
-to name an external etcd, whose health the controller leaves alone.
-"""
-
-import pytest
-
-from sandbox.pki import issue_certificates
-from tests.e2e.harness import ZONE
+from tests.e2e.harness import OTHER_ZONE, ZONE, shared
 from tests.samples import IMAGE
 
-EXTERNAL_ETCD = {
-    "endpoints": ["https://127.0.0.1:1"],
-    "caFile": "/etc/kubernetes/pki/etcd/ca.crt",
-    "certFile": "/etc/kubernetes/pki/apiserver-etcd-client.crt",
-    "keyFile": "/etc/kubernetes/pki/apiserver-etcd-client.key",
-}
 
-
-@pytest.fixture(scope="module")
+@shared
 def stack(new_stack):
     stack = new_stack()
-    certificates = issue_certificates(stack.folder / "pki")
-    client = {"tls.crt": certificates.certificate.read_text(), "tls.key": certificates.key.read_text()}
-    authority = {"tls.crt": certificates.authority.read_text()}
-    for name, data in ("train-etcd", authority), ("train-apiserver-etcd-client", client):
-        metadata = {"name": name, "labels": {"cluster.x-k8s.io/cluster-name": "train"}}
-        stack.api.create(stack.path("secrets", group="/api/v1"), {"metadata": metadata, "stringData": data})
-    merge = {"spec": {"kubeadmConfigSpec": {"clusterConfiguration": {"etcd": {"external": EXTERNAL_ETCD}}}}}
     stack.add_gcp_cluster(
-        pools={"held": {"zones": [ZONE]}, "gpu": {"rollout": {"maxSurge": 0}}},
-        patches=[{"kind": "KubeadmControlPlane", "merge": merge}],
-        controlPlane={"zones": [ZONE]},
+        pools={"held": {"zones": [ZONE]}, "gpu": {"rollout": {"maxSurge": 0}}}, controlPlane={"zones": [ZONE]}
     )
     stack.up()
     return stack
@@ -53,7 +30,19 @@ def test_skipping_a_minor_is_refused_at_preview(stack):
     assert "cannot update Kubernetes version from v1.34.3 to v1.36.0" in stack.preview(ok=False).output
 
 
-def test_the_control_plane_goes_first_and_a_held_pool_is_untouched(stack):
+def test_an_upgrade_that_replaced_no_machine_can_be_reverted(stack):
+    before = stack.vms()
+    move_to(stack, "1.35.1")
+    # The simulator does not sell this type, so no machine of the new version comes to run.
+    stack.edit_gcp(controlPlane={"machineType": "c3-standard-4"}, createTimeoutSeconds=10)
+    assert "still upgrading" in stack.up(ok=False).output
+    move_to(stack, "1.34.3")
+    stack.edit_gcp(controlPlane={"machineType": None}, createTimeoutSeconds=300)
+    stack.up()
+    assert stack.vms() == before
+
+
+def test_the_control_plane_goes_first_and_a_held_pool_waits_until_it_is_released(stack):
     held, since = stack.vms("train-held"), len(stack.cloud()["requests"])
     move_to(stack, "1.35.1")
     stack.edit_pool("held", holdUpgrade=True)
@@ -63,6 +52,7 @@ def test_the_control_plane_goes_first_and_a_held_pool_is_untouched(stack):
         "update ConfigMapPatch train/cloud-controller",
         f"replace GCPMachineTemplate train/gpu/{ZONE}",
         f"update MachineDeployment train/gpu/{ZONE}",
+        f"update MachineDeployment train/held/{ZONE}",
     }
     changes = [
         (request["method"], (request["body"].get("name") or request["path"].rpartition("/")[2]).split("-")[1])
@@ -73,13 +63,21 @@ def test_the_control_plane_goes_first_and_a_held_pool_is_untouched(stack):
     assert stack.vms("train-held") == held
     assert versions(stack) == [("control", "v1.35.1"), ("gpu", "v1.35.1"), ("held", "v1.34.3")]
 
+    stack.edit_pool("held", zones=[ZONE, OTHER_ZONE], replicas=2)
+    stack.up()
+    assert versions(stack)[2:] == [("held", "v1.34.3")] * 2 and stack.findings() == []
+    assert all(stack.image_of(vm) == IMAGE for vm in stack.vms("train-held"))
 
-def test_lifting_the_hold_upgrades_the_pool(stack):
+    move_to(stack, "1.34.3")
+    assert "cannot go back from v1.35.1" in stack.preview(ok=False).output
+    move_to(stack, "1.35.1")
+
     stack.edit_pool("held", holdUpgrade=None)
     assert stack.up().steps == {
-        f"replace GCPMachineTemplate train/held/{ZONE}",
-        f"update MachineDeployment train/held/{ZONE}",
+        f"{step} train/held/{zone}"
+        for step in ("replace GCPMachineTemplate", "update MachineDeployment")
+        for zone in (ZONE, OTHER_ZONE)
     }
     assert {version for _, version in versions(stack)} == {"v1.35.1"}
     stack.destroy()
-    assert stack.cloud()["documents"] == {}
+    stack.assert_nothing_left()

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from hypothesis import assume, given, settings
 
-from gpufleet.inputs.stack_file import read_stack_file
+from gpufleet.config.stack_file import read_stack_file
 from sandbox.processes import wait_for
 from tests.samples import checked, gcp_cluster, valid
 from tests.strategies import GCP_CLUSTERS, NUTANIX_CLUSTERS

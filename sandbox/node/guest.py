@@ -1,0 +1,70 @@
+"""Boots the guest from a VM's user data, and runs commands in it."""
+
+import json
+import os
+import re
+import shlex
+import socket
+from pathlib import Path
+
+from sandbox.compute.user_data import UserData
+from sandbox.node import disk
+from sandbox.processes import LOOPBACK, Processes, wait_for
+from sandbox.tools import SandboxError
+
+_END = "end-of-command"
+_BOOT_SECONDS = 1200
+
+
+class Guest:
+    def __init__(self, folder: Path, name: str, data: UserData) -> None:
+        image, port = disk.install(), data.endpoint.rpartition(":")[2]
+        self.console, self._shell_path = folder / "console.log", folder / "shell"
+        (seed := folder / "seed").mkdir()
+        (seed / "user-data").write_text(data.text)
+        (seed / "meta-data").write_text(json.dumps({"instance-id": name, "local-hostname": name}))
+        options = [
+            ("-accel", "tcg"),
+            ("-smp", "2"),
+            ("-m", "2G"),
+            ("-display", "none"),
+            ("-kernel", image / "vmlinuz"),
+            ("-initrd", image / "initrd.img"),
+            ("-append", f"root=/dev/vda rw console=ttyS0 systemd.wants=api-server@{port}.service"),
+            ("-drive", f"if=virtio,format=raw,snapshot=on,file={image / 'disk'}"),
+            ("-drive", f"if=virtio,driver=vvfat,readonly=on,label=CIDATA,dir={seed}"),
+            ("-device", "virtio-rng"),
+            # Being restricted, the guest reaches this one forward, and nothing else.
+            ("-nic", f"user,model=virtio,restrict=on,guestfwd=tcp:10.0.2.100:6443-cmd:socat - TCP:{LOOPBACK}:{port}"),
+            ("-serial", f"file:{self.console}"),
+            ("-serial", f"unix:{self._shell_path},server=on,wait=off"),
+        ]
+        self._processes = Processes(folder / "logs")
+        command = ["qemu-system-x86_64", *(str(part) for option in options for part in option)]
+        self._processes.run("qemu", command, {"PATH": os.environ["PATH"]})
+
+    def wait_for_cloud_init(self) -> None:
+        def has_finished() -> bool:
+            if not self._processes.is_running("qemu"):
+                raise SandboxError(f"QEMU stopped; see {self.console.parent / 'logs'}")
+            return bool(re.search(rb"Cloud-init v\. \S+ finished", self.console.read_bytes()))
+
+        wait_for("cloud-init", has_finished, _BOOT_SECONDS, pause=2)
+
+    def run(self, script: str) -> str:
+        """What the script printed. It runs as root, and must succeed."""
+        with socket.socket(socket.AF_UNIX) as shell, shell.makefile("rw") as lines:
+            shell.settimeout(_BOOT_SECONDS)
+            shell.connect(str(self._shell_path))
+            lines.write(f"sh -ec {shlex.quote(script)} </dev/null; echo {_END} $?\n")
+            lines.flush()
+            printed = ""
+            while _END not in printed:
+                printed += next(lines)
+        output, _, status = printed.partition(_END)
+        if int(status):
+            raise SandboxError(f"the guest's command failed:\n{output}")
+        return output
+
+    def close(self) -> None:
+        self._processes.stop_all()

@@ -1,0 +1,172 @@
+"""One seeded sequence of edits, each cut short and then retried or reverted."""
+
+import collections
+import contextlib
+import json
+import os
+import random
+import re
+import signal
+import time
+
+import yaml
+
+from sandbox.processes import wait_for
+from tests.e2e.harness import NO_OPERATOR, OTHER_ZONE, ZONE
+from tests.samples import IMAGE
+
+EDITS = {
+    "more GPUs": {"pools": {"gpu": {"gpu": {"count": 2}}}},
+    "another image": {"pools": {"cpu": {"image": f"{IMAGE}-b"}}},
+    "a taint": {"pools": {"gpu": {"taints": [{"key": "team"}]}}},
+    "grow": {"pools": {"cpu": {"replicas": 2}}},
+    "shrink": {"pools": {"gpu": {"replicas": 0}}},
+    "move": {"pools": {"cpu": {"zones": [OTHER_ZONE]}}},
+    "add a pool": {"pools": {"new": {"zones": [ZONE], "provisioning": "spot"}}},
+    "remove a pool": {"pools": {"cpu": None}},
+    "autoscale": {"pools": {"gpu": {"replicas": None, "autoscaling": {"min": 1, "max": 3}}}},
+    "no cloud controller": {"addons": {"cloudController": {"enabled": False}}},
+    "a patch": {"patches": [{"kind": "MachineDeployment", "merge": {"spec": {"deletion": {"order": "Oldest"}}}}]},
+}
+# `lost` is a kill whose checkpoints never arrived, which widens the instant between a request and its record.
+CUTS = ("interrupt", "kill", "lost")
+FOREIGN = "train-theirs-a"
+
+
+def run_sequence(stack, seed):
+    """Returns what was done. Any broken promise fails an assertion."""
+    chance, story = random.Random(seed), []
+    pools = {"gpu": {"replicas": 1}, "cpu": {"zones": [ZONE]}}
+    stack.add_gcp_cluster(**NO_OPERATOR, pools=pools, deletionProtection=True, createTimeoutSeconds=600)
+    if chance.random() < 0.3:
+        story.append({"edit": "first up", **cut_short(stack, "up", chance, most_steps=16)})
+        assert_destroy_harms_nothing(stack)
+    stack.up()
+    add_foreign_pool(stack)
+    untouchable = {*stack.vms("train-control-plane"), *stack.vms(FOREIGN)}
+    for name in choose_edits(chance):
+        original = stack.file.read_text()
+        stack.edit_gcp(**EDITS[name])
+        story.append(step := {"edit": name, **cut_short(stack, "up", chance, most_steps=4)})
+        if chance.random() < 0.3:
+            step["destroy tried"] = True
+            assert_destroy_harms_nothing(stack)
+        step["then"] = chance.choice(["retry", "revert", "revert"])
+        if step["then"] == "revert":
+            stack.file.write_text(original)
+        step["named leftovers"] = converge(stack)
+        assert untouchable <= stack.vms().keys()
+    stack.edit_gcp(deletionProtection=False)
+    stack.up()
+    if chance.random() < 0.3:
+        story.append({"edit": "destroy", **cut_short(stack, "destroy", chance, most_steps=12)})
+    stack.destroy()
+    stack.assert_nothing_left()
+    return story
+
+
+def choose_edits(chance):
+    """Two, of which the second does not bring back half of a pool that the first removed."""
+    first, second = chance.sample(sorted(EDITS), 2)
+    return (second, first) if first == "remove a pool" else (first, second)
+
+
+def cut_short(stack, command, chance, *, most_steps):
+    how, steps = chance.choice(CUTS), chance.randint(1, most_steps)
+    delay = chance.uniform(0, chance.choice([0.05, 0.5, 6]))
+    saved, log = stack.saved_state() if how == "lost" else None, stack.folder / "cut.jsonl"
+    log.write_text("")
+    with stack.start(command, "--yes", "--skip-preview", f"--event-log={log}") as process:
+        started = time.monotonic()
+        while process.poll() is None and (begun := steps_begun(log)) < steps:
+            # An edit may have fewer steps than were drawn, and is then cut short in its wait.
+            if begun and time.monotonic() - started > 10:
+                break
+            time.sleep(0.01)
+        time.sleep(delay)
+        was_running = process.poll() is None
+        if how == "interrupt":
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGINT)
+            process.communicate(timeout=600)
+        else:
+            stack.kill(process)
+    if saved:
+        stack.lose_state_since(saved)
+    return {"cut": how, "was running": was_running}
+
+
+def steps_begun(log):
+    return len(re.findall(r'"resourcePreEvent":\{"metadata":\{"op":"(?!same|read)', log.read_text()))
+
+
+def standing(stack):
+    items = json.loads(stack.by_hand("get", "cluster,gcpcluster,kubeadmcontrolplane,machinedeployment", "-o", "json"))
+    return {each["metadata"]["uid"] for each in items["items"] if "deletionTimestamp" not in each["metadata"]}
+
+
+def assert_destroy_harms_nothing(stack):
+    # A request that was under way at the cut may still land.
+    time.sleep(1)
+    before = standing(stack)
+    with stack.start("destroy", "--yes", "--skip-preview") as process:
+        process.communicate()
+    assert standing(stack) >= before
+
+
+def add_foreign_pool(stack):
+    original = stack.file.read_text()
+    stack.edit_pool("theirs", zones=[ZONE])
+    stack.apply_by_hand([each for each in stack.rendered_by_someone_else() if FOREIGN in each["metadata"]["name"]])
+    stack.file.write_text(original)
+    wait_for("the foreign VM", lambda: stack.vms(FOREIGN))
+
+
+def converge(stack):
+    """One plain `up`, and then the command that it names for anything that it left. Returns whether it left any."""
+    named = re.search(r"kubectl -n \S+ delete ([^[]+)", stack.up().output)
+    left = set(named[1].split() if named else ()) & set(stack.objects())
+    assert not any(FOREIGN in each for each in left)
+    if left:
+        stack.by_hand("delete", *left)
+    assert_live_is_the_file(stack)
+    return bool(left)
+
+
+def assert_live_is_the_file(stack):
+    rendered = json.loads(stack.gpufleet("render", stack.file, "--json").stdout)["items"]
+    kinds = ",".join({each["kind"] for each in rendered} | {"MachineHealthCheck", "Deployment", "ClusterResourceSet"})
+    listed = json.loads(stack.by_hand("get", kinds, "-o", "json"))["items"]
+    live = {
+        (each["kind"], each["metadata"]["name"]): each for each in listed if FOREIGN not in each["metadata"]["name"]
+    }
+    for body in rendered:
+        found = live.pop((body["kind"], body["metadata"]["name"]))
+        assert_holds(found, {key: body[key] for key in body.keys() - {"metadata"}})
+        if body["kind"] == "MachineDeployment":
+            assert found["spec"].get("deletion") == body["spec"].get("deletion")
+    assert [key for key in live if not key[0].endswith("Template") and key[1].startswith("train")] == []
+
+    wanted = collections.Counter()
+    for name, pool in yaml.safe_load(stack.file.read_text())["config"]["gpufleet:gcpClusters"]["train"][
+        "pools"
+    ].items():
+        prefix = f"train-{name}-{pool['zones'][0][-1]}"
+        machine = (prefix, pool["gpu"].get("count", 1) if "gpu" in pool else 0, pool.get("image", IMAGE))
+        wanted[machine] = pool.get("replicas", 1)
+    workers = (vm for name, vm in stack.vms().items() if not name.startswith(("train-control-plane", FOREIGN)))
+    running = collections.Counter(
+        (vm["name"].rsplit("-", 2)[0], vm["acceleratorCount"], stack.image_of(vm["name"])) for vm in workers
+    )
+    assert running == wanted
+
+
+def assert_holds(live, wanted):
+    if isinstance(wanted, dict):
+        for key, value in wanted.items():
+            assert_holds(live[key], value)
+    elif isinstance(wanted, list):
+        for pair in zip(live, wanted, strict=True):
+            assert_holds(*pair)
+    else:
+        assert live == wanted
