@@ -2,18 +2,14 @@
 
 from dataclasses import dataclass, field
 
-import yaml
-
 from tests import mocks
 from tests.releases import FOLDER
+from tests.samples import CERTIFICATE, SSH_KEY
 
 A, B = "us-central1-a", "us-central1-b"
 ACCOUNT = "canary@acme-ml.iam.gserviceaccount.com"
 SHA256 = "9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08"
 SCRIPT = str(FOLDER / "step.sh")
-CERTIFICATE = yaml.safe_load((FOLDER / "nutanix.yaml").read_text())["config"]["gpufleet:nutanixImages"]["imported"][
-    "prism"
-]["caBundle"]
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,8 @@ TWO_NICS = {"extraNics": [{"subnet": "a"}], "zones": [A]}
 ON_A_QUEUE = {"autoscaling": {"min": 0, "max": 4, "metric": {"name": "a.invalid/b", "perInstance": 1}}}
 PROBED = {"healthCheck": {"port": 80}, "template": None, "templateRef": "other"}
 OWN_DRIVER = {"driver": {"repository": "registry.invalid"}}
+OPS = {"sshUsers": [{"name": "ops", "keys": [SSH_KEY]}]}
+OIDC = {"oidc": {"issuerUrl": "https://login.invalid", "clientId": "a"}}
 NOT_ON_A_CONTROL_PLANE = r"error: \S+controlPlane.gpu: no workload"
 
 
@@ -72,6 +70,20 @@ EFFECTS = {
     "wait": E(False, r"\A(?!.*waitFor)"),
     "createTimeoutSeconds": E(77, "create:77s"),
     "deleteTimeoutSeconds": E(77, "delete:77s"),
+    "sshUsers.name": E("canary", "name:canary", OPS),
+    "sshUsers.keys": E([f"{SSH_KEY} canary"], r"sshAuthorizedKeys:\[ssh-ed25519 \S+ canary", OPS),
+    "apiServer.certNames": E(["canary.invalid"], r"[cC]ertSANs:\[canary"),
+    "gcp.apiServer.extraArgs": E({"audit-log-maxage": "77"}, "name:audit-log-maxage,value:77"),
+    "gcp.oidc.issuerUrl": E("https://canary.invalid", "oidc-issuer-url,value:https://canary", OIDC),
+    "gcp.oidc.clientId": E("canary", "oidc-client-id,value:canary", OIDC),
+    "gcp.oidc.usernameClaim": E("canary", "oidc-username-claim,value:canary", OIDC),
+    "gcp.oidc.groupsClaim": E("canary", "oidc-groups-claim,value:canary", OIDC),
+    "gcp.oidc.caBundle": E(CERTIFICATE, "oidc-ca-file.*BEGIN CERTIFICATE", OIDC),
+    "nutanix.apiServer.extraArgs": E({"v": "2"}, "CAREN has no variable"),
+    **{
+        f"nutanix.oidc.{key}": E("canary", "CAREN has no variable")
+        for key in ("issuerUrl", "clientId", "usernameClaim", "groupsClaim", "caBundle")
+    },
     "patches.kind": E("Canary", r"no object here has the kind 'Canary'", PATCHED),
     "patches.json": E(
         [{"op": "add", "path": "/spec/minReadySeconds", "value": 77}],
@@ -147,6 +159,7 @@ EFFECTS = {
     "network.subnet": E("canary", "subnet:canary", EXISTING),
     "network.egress": E("public-ip", "publicIP:true"),
     "network.apiFrom": E(["10.77.0.0/16"], r"sourceRanges:\[10.77", INTERNAL),
+    "network.sshFrom": E(["10.77.0.0/16"], r"ports:\[22\].*sourceRanges:\[10.77"),
     "controlPlane.endpointAccess": E(
         "internal", "loadBalancerType:Internal", {**EXISTING, "controlPlane": {"allow": ["endpoint-access"]}}
     ),

@@ -6,16 +6,23 @@ import os
 from pathlib import Path
 
 import pytest
+import yaml
 
 from gpufleet.checks.report import Report
 from gpufleet.config.stack_config import StackConfig
+from gpufleet.fleet.changes import changes_between
 from gpufleet.fleet.check import check_fleet
+from gpufleet.fleet.refusals import refusals_between
 from gpufleet.values.trees import merged
 
 ROOT = Path(__file__).parent.parent
 CANARY = 'canary-"p\\ass #w0rd$'
 IMAGE = "projects/acme-ml/global/images/capi-ubuntu-2404-v1-34-3"
 PRISM = {"url": "https://prism.invalid:9440", "credentials": "prism"}
+SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"
+CERTIFICATE = yaml.safe_load((ROOT / "tests/released/format-1/nutanix.yaml").read_text())["config"][
+    "gpufleet:nutanixImages"
+]["imported"]["prism"]["caBundle"]
 NUTANIX_MACHINE = {"prismElement": "pe-1", "subnets": ["vlan-10"], "image": "ubuntu-2404-kube-v1.34.3"}
 
 
@@ -67,6 +74,41 @@ def valid(**sections):
     fleet, report = checked(**sections)
     assert not report.failed, [str(problem) for problem in report.problems]
     return fleet
+
+
+CLUSTERS = {"gcpClusters": gcp_cluster, "nutanixClusters": nutanix_cluster}
+GCP, NUTANIX = CLUSTERS
+
+
+def cluster(section, **changes):
+    """A fleet of one valid cluster, named c."""
+    return valid(**{section: {"c": CLUSTERS[section](**changes)}})
+
+
+def reported(section, changes, severity="error"):
+    """The paths within one cluster, and the rules, of its problems. No message may quote the canary."""
+    report = checked(**{section: {"c": CLUSTERS[section](**changes)}})[1]
+    assert "canary" not in str(report.problems)
+    assert severity == "error" or not report.failed, list(map(str, report.problems))
+    return {(path.removeprefix(f"{section}.c."), rule) for path, rule in problems(report, severity)}
+
+
+def edit(section, before, after):
+    """What `diff` says of an edit: by name the actions, and the paths and rules of its refusals."""
+    old, new = cluster(section, **before), cluster(section, **after)
+    actions = {change.name.removeprefix("c/"): list(map(str, change.actions)) for change in changes_between(old, new)}
+    refused = {(each.dotted_path.removeprefix(f"{section}.c."), each.rule) for each in refusals_between(old, new)}
+    return actions, refused
+
+
+def kubeadm_configs(fleet):
+    """The control plane's, and then each pool's."""
+    planes = [body["spec"]["kubeadmConfigSpec"] for body in bodies(fleet, "KubeadmControlPlane")]
+    return planes + [body["spec"]["template"]["spec"] for body in bodies(fleet, "KubeadmConfigTemplate")]
+
+
+def caren_config(fleet):
+    return bodies(fleet, "Cluster")[0]["spec"]["topology"]["variables"][0]["value"]
 
 
 def entry(fleet, section):

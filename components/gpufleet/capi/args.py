@@ -55,6 +55,41 @@ class KubeletArgs(TypedDict):
     """Flags by name, added to ours. Refused where a ClusterClass cannot carry them. Default: none."""
 
 
+class SshUserArgs(TypedDict):
+    """A login on every node, with sudo and no password."""
+
+    name: str
+    """Such as `ops`."""
+    keys: list[str]
+    """Public keys, each the text of a `.pub` file."""
+
+
+class OidcArgs(TypedDict):
+    """An OpenID Connect provider whose tokens the API server accepts."""
+
+    issuer_url: str
+    """Exactly as the tokens' `iss` claim has it."""
+    client_id: str
+    """The audience that a token must have."""
+    username_claim: NotRequired[str]
+    """Default: `sub`."""
+    groups_claim: NotRequired[str]
+    """Default: none, so that users are in no group."""
+    ca_bundle: NotRequired[str]
+    """The PEM certificates that the provider's is signed by. Default: the public authorities."""
+
+
+class ApiServerArgs(TypedDict):
+    """Settings of the API server, added to ours. A change rolls the control plane."""
+
+    oidc: NotRequired[OidcArgs]
+    """Refused where a ClusterClass cannot carry it. Default: none."""
+    cert_names: NotRequired[list[str]]
+    """Further DNS names and addresses for its certificate. Default: none."""
+    extra_args: NotRequired[dict[str, str]]
+    """Flags by name. Refused where a ClusterClass cannot carry them. Default: none."""
+
+
 class PatchArgs(TypedDict):
     """A change to rendered objects, for fields that gpufleet does not model. It has either `merge` or `json`."""
 
@@ -128,6 +163,8 @@ class ClusterArgs(EntryArgs):
     """The range of Service addresses. The default differs by cloud: see the cluster's description."""
     service_domain: NotRequired[str]
     """Default: `cluster.local`."""
+    ssh_users: NotRequired[list[SshUserArgs]]
+    """Logins on every node. A change rolls them all. Default: none."""
     driver: NotRequired[DriverArgs]
     """The NVIDIA driver."""
     deletion_protection: NotRequired[bool]

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from gpufleet.capi.kubeadm import control_plane_bootstrap
-from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.objects import CORE, KubeObject, Renderer
 from gpufleet.capi.provider_waits import CONTROL_PLANE_READY, NOT_UPGRADING
 from gpufleet.values.trees import Json
@@ -14,9 +12,9 @@ _ROLLING_FIELDS = ("spec.version", "spec.machineTemplate.spec.infrastructureRef"
 
 
 def render_control_plane(
-    render: Renderer, machine: Json, replicas: int, kubelet: Kubelet
+    render: Renderer, machine: Json, replicas: int, bootstrap: Json
 ) -> tuple[KubeObject, KubeObject]:
-    """The machine template, whose spec is `machine`, and the KubeadmControlPlane."""
+    """The machine template, whose spec is `machine`, and the KubeadmControlPlane, which holds `bootstrap`."""
     settings, provider = render.settings, render.settings.infrastructure
     template = render.template(
         provider.api_version, provider.template_kind, ROLE, machine, prefix=f"{settings.name}-{ROLE}"
@@ -27,7 +25,7 @@ def render_control_plane(
         "machineTemplate": {
             "spec": {"infrastructureRef": template.ref, "deletion": {"nodeDrainTimeoutSeconds": _DRAIN_SECONDS}}
         },
-        "kubeadmConfigSpec": control_plane_bootstrap(kubelet),
+        "kubeadmConfigSpec": bootstrap,
     }
     api_version = "controlplane.cluster.x-k8s.io/v1beta2"
     return template, render.object(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from gpufleet.capi.kubeadm import worker_bootstrap
+from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import CLUSTER_LABEL, CORE, FORCE, KubeObject, Renderer
 from gpufleet.capi.pool import Pool
 from gpufleet.capi.provider_waits import POOL_ROLLED_OUT
@@ -25,6 +26,7 @@ def render_deployment(
     size: Size,
     *,
     machine: Json,
+    setup: NodeSetup,
     annotations: Mapping[str, str],
     health_check: Json | None,
 ) -> list[KubeObject]:
@@ -36,7 +38,7 @@ def render_deployment(
         render.template(api_version, kind, role, spec, prefix=name, after=[cluster], held=pool.held)
         for api_version, kind, spec in (
             (provider.api_version, provider.template_kind, machine),
-            ("bootstrap.cluster.x-k8s.io/v1beta2", "KubeadmConfigTemplate", worker_bootstrap(pool)),
+            ("bootstrap.cluster.x-k8s.io/v1beta2", "KubeadmConfigTemplate", worker_bootstrap(pool, setup)),
         )
     ]
     selected = {CLUSTER_LABEL: cluster.name, "cluster.x-k8s.io/deployment-name": name}

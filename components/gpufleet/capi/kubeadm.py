@@ -1,8 +1,13 @@
 """kubeadm's configuration for nodes whose cloud controller is external. It is hashed, so a change needs an edition."""
 
+from collections.abc import Mapping
+
+from gpufleet.capi.api_server import ApiServer
 from gpufleet.capi.cloud_init import jinja_literal
-from gpufleet.capi.kubelet import LONGEST_FLAG_VALUE, Kubelet
+from gpufleet.capi.flags import LONGEST_VALUE
+from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.labels import in_domain, joined
+from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.pool import Pool
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
@@ -19,31 +24,31 @@ _KUBELET_LABELS = {
 }
 
 
-def worker_bootstrap(pool: Pool) -> Json:
+def worker_bootstrap(pool: Pool, setup: NodeSetup) -> Json:
     labels = [{"name": "node-labels", "value": joined(pool.unsynced_labels)}] if pool.unsynced_labels else []
     registration = {
         "name": _VM_NAME,
-        "kubeletExtraArgs": [_EXTERNAL_CLOUD, *labels, *_flags(pool.kubelet)],
+        "kubeletExtraArgs": [_EXTERNAL_CLOUD, *labels, *_flags({**setup.kubelet_flags, **pool.kubelet.flags})],
         "taints": [taint.manifest for taint in pool.taints],
     }
-    return pruned({"joinConfiguration": {"nodeRegistration": registration}})
+    return pruned({"joinConfiguration": {"nodeRegistration": registration}}) | setup.manifest
 
 
-def control_plane_bootstrap(kubelet: Kubelet) -> Json:
+def control_plane_bootstrap(kubelet: Kubelet, api_server: ApiServer, setup: NodeSetup) -> Json:
+    flags = _flags({**setup.kubelet_flags, **kubelet.flags})
     node = {
-        "nodeRegistration": {"name": _VM_NAME, "kubeletExtraArgs": [_EXTERNAL_CLOUD, *_flags(kubelet)]},
+        "nodeRegistration": {"name": _VM_NAME, "kubeletExtraArgs": [_EXTERNAL_CLOUD, *flags]},
         # A cloud's new load balancer can take many minutes to pass traffic.
         "timeouts": {"controlPlaneComponentHealthCheckSeconds": 1200},
     }
-    # The second plugin lets any Pod that asks for a GPU tolerate the GPU taint.
-    admission = {"name": "enable-admission-plugins", "value": "NodeRestriction,ExtendedResourceToleration"}
     return {
         "clusterConfiguration": {
-            "apiServer": {"extraArgs": [admission]},
+            "apiServer": pruned({"extraArgs": _flags(api_server.flags), "certSANs": list(api_server.cert_names)}),
             "controllerManager": {"extraArgs": [_EXTERNAL_CLOUD, {"name": "allocate-node-cidrs", "value": "false"}]},
         },
         "initConfiguration": node,
         "joinConfiguration": node,
+        **(setup + api_server.setup).manifest,
     }
 
 
@@ -57,11 +62,9 @@ def check_kubelet_labels(pool: Pool, at: At) -> None:
                 "kubelet will not start with this label, and Cluster API does not copy it; use your own domain, "
                 "node-role.kubernetes.io or node-restriction.kubernetes.io",
             )
-    if (length := len(joined(pool.unsynced_labels))) > LONGEST_FLAG_VALUE:
-        at.error(
-            Rule.LABEL, f"these take {length} characters, and kubelet's flag holds {LONGEST_FLAG_VALUE}; drop some"
-        )
+    if (length := len(joined(pool.unsynced_labels))) > LONGEST_VALUE:
+        at.error(Rule.LABEL, f"these take {length} characters, and kubelet's flag holds {LONGEST_VALUE}; drop some")
 
 
-def _flags(kubelet: Kubelet) -> list[Json]:
-    return [{"name": name, "value": jinja_literal(value)} for name, value in kubelet.flags.items()]
+def _flags(flags: Mapping[str, str]) -> list[Json]:
+    return [{"name": name, "value": jinja_literal(value)} for name, value in flags.items()]

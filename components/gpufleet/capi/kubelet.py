@@ -1,16 +1,13 @@
 """The user's settings for a node's kubelet."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gpufleet.capi.args import KubeletArgs
+from gpufleet.capi.flags import resolve_flags
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 
-LONGEST_FLAG_VALUE = 1024
-# Cluster API takes 100 flags, and a few of them are ours.
-_MOST_FLAGS = 90
 _OUR_FLAGS = {
     "cloud-provider": "remove it",
     "hostname-override": "remove it",
@@ -33,19 +30,6 @@ class Kubelet:
 
 
 def resolve_kubelet(args: KubeletArgs, at: At, *, fewest_pods: int = 10, most_pods: int = 1024) -> Kubelet:
-    flags: dict[str, str] = {}
-    for written, value in args.get("extra_args", {}).items():
-        name, flag_at = written.removeprefix("--").replace("_", "-"), at.extra_args[written]
-        if not re.fullmatch(r"[a-z][-a-z0-9]{0,255}", name):
-            flag_at.error(Rule.KUBELET, "this is not a flag's name; write it like image-gc-high-threshold")
-        elif name in _OUR_FLAGS:
-            flag_at.error(Rule.KUBELET, f"gpufleet relies on this flag; {_OUR_FLAGS[name]}")
-        elif name in flags:
-            flag_at.error(Rule.KUBELET, f"{name} is given twice; keep one")
-        elif len(value) > LONGEST_FLAG_VALUE or not value.isprintable():
-            flag_at.error(Rule.KUBELET, f"a flag takes one line of at most {LONGEST_FLAG_VALUE} characters; shorten it")
-        flags[name] = value
-    if len(flags) > _MOST_FLAGS:
-        at.extra_args.error(Rule.LIMIT, f"kubelet may get at most {_MOST_FLAGS} further flags; remove some")
+    flags = resolve_flags(args.get("extra_args", {}), _OUR_FLAGS, at.extra_args, Rule.KUBELET)
     max_pods = at.max_pods.within(args["max_pods"], fewest_pods, most_pods) if "max_pods" in args else None
-    return Kubelet(max_pods, flags)
+    return Kubelet(max_pods, {name: flag.value for name, flag in flags.items()})

@@ -4,6 +4,7 @@ import ipaddress
 from dataclasses import dataclass
 
 from gpufleet.capi.args import ClusterArgs
+from gpufleet.checks.addresses import address_in
 from gpufleet.checks.names import is_dns_name
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
@@ -38,6 +39,10 @@ class ClusterNetwork:
         for cidr, cidr_at in (self.pods, at.pod_cidr), (self.services, at.service_cidr):
             if cidr.overlaps(other):
                 cidr_at.error(Rule.CIDR, f"{cidr} overlaps {description}; choose another range")
+
+    def check_clear_of_host(self, host: str, owner: str, at: At) -> None:
+        if address := address_in(host):
+            self.check_clear_of(ipaddress.IPv4Network(address), f"{owner}'s address, {address}", at)
 
 
 def resolve_network(args: ClusterArgs, at: At, *, default_services: str, smallest: int) -> ClusterNetwork:

@@ -36,6 +36,9 @@ _OF_KUBEADM = {
     "kubeletExtraArgs.cloud-provider": Modelled(),
     "kubeletExtraArgs.node-labels": Modelled("labels"),
     "nodeRegistration.taints": Modelled("taints"),
+    "apiServer.extraArgs": Modelled("controlPlane.apiServer.extraArgs"),
+    "apiServer.certSANs": Modelled("controlPlane.apiServer.certNames"),
+    "users": Modelled("sshUsers"),
     "timeouts": FREE,
 }
 _BY_KIND: dict[str, dict[str, Modelled]] = {

@@ -1,12 +1,14 @@
 """What a cluster is on any provider, apart from its infrastructure."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.args import ClusterArgs
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.networks import ClusterNetwork
 from gpufleet.capi.patches import Patch, resolve_patches
+from gpufleet.capi.ssh_users import SshUser, resolve_ssh_users
 from gpufleet.checks.names import Version, check_name, parse_version
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
@@ -28,6 +30,7 @@ class ClusterSettings:
     namespace: str
     version: Version | None
     network: ClusterNetwork
+    ssh_users: Sequence[SshUser]
     protected: bool
     wait: bool
     create_timeout_seconds: int
@@ -51,6 +54,7 @@ def resolve_settings(
         namespace=check_name(args.get("namespace", "default"), at.namespace, longest=63, letter_first=False),
         version=_supported_version(args["kubernetes_version"], at.kubernetes_version),
         network=network,
+        ssh_users=resolve_ssh_users(args.get("ssh_users", []), at.ssh_users),
         protected=args.get("deletion_protection", True),
         wait=args.get("wait", True),
         create_timeout_seconds=at.create_timeout_seconds.within(args.get("create_timeout_seconds", 3600), 1, _WEEK),

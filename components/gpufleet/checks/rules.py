@@ -44,6 +44,7 @@ class Rule(StrEnum):
     CHOICE = "choice", "A value is not one of the key's choices"
     CIDR = "cidr", "An address range is malformed, too large, too small, or overlaps another"
     COLLISION = "collision", "Two entries would take the same object, cloud name or address"
+    CLUSTER_CLASS = "cluster-class", "On Nutanix, CAREN's ClusterClass has no way to carry this key"
     CONTROL_PLANE = "control-plane", "The control plane's size or machine cannot run Kubernetes safely"
     COREDNS = "coredns", "CoreDNS is not upgraded with Kubernetes"
     CREDENTIALS = "credentials", "Credentials lack a key, or hold one that cannot be used"
@@ -62,6 +63,7 @@ class Rule(StrEnum):
     ENDPOINT = "endpoint", "The control plane's address or port cannot work", Lifted.NUTANIX_NODE
     ENDPOINT_ACCESS = "endpoint-access", "The management cluster may not reach an internal endpoint", Lifted.GCP_NODE
     FILE = "file", "A local file cannot be read"
+    FLAG = "flag", "A flag of the API server or the autoscaler is malformed, is ours, or cannot work"
     GPU = "gpu", "A Nutanix GPU is named in a way that Prism cannot match"
     GPU_CAPACITY = "gpu-capacity", "Prism has too few free cards"
     GPU_COUNT = "gpu-count", "The machine cannot have this many GPUs", Lifted.GCP_MACHINE
@@ -106,7 +108,7 @@ class Rule(StrEnum):
     NIC = "nic", "The machine cannot have these network interfaces", Lifted.GCP_VMS
     NODE_MEMORY = "node-memory", "The node has too little memory to build the driver", Lifted.NODE
     NULL = "null", "A null does not unset an inherited value in this edition"
-    OPEN_RANGE = "open-range", "A range that leaves `apiFrom` would stay open in the firewall"
+    OPEN_RANGE = "open-range", "A range that leaves `apiFrom` or `sshFrom` would stay open in the firewall"
     OS = "os", "The node's system is unknown, or is stated in two ways that disagree", Lifted.NODE
     OS_MIX = "os-mix", "GPU pools run different systems under one driver image", Lifted.NODE
     OUTPUT = "output", "A value that is needed at preview is a Pulumi Output"
@@ -134,7 +136,7 @@ class Rule(StrEnum):
     ROLLOUT = "rollout", "With these limits, machines cannot be replaced"
     SCALING = "scaling", "Sizes or bounds contradict each other"
     SCHEDULING = "scheduling", "A time limit or termination action does not suit the provisioning model"
-    SECRET = "secret", "A `secure:` value is outside `gpufleet:credentials`"
+    SECRET = "secret", "A `secure:` value or a private key is outside `gpufleet:credentials`"
     SECURE_BOOT = "secure-boot", "Secure Boot would refuse the driver"
     SERVICE_ACCOUNT = "service-account", "A service account's email is malformed"
     SHARED_ACCOUNT = "shared-account", "Workers share an account that can read the cluster's CA key"
@@ -146,6 +148,7 @@ class Rule(StrEnum):
     SHARING = "sharing", "GPU sharing is out of range, or nothing applies it"
     SHARING_CONFIG = "sharing-config", "A later edit would take the device plugin's config from running nodes"
     SHIELDED_VM = "shielded-vm", "Shielded VM options contradict each other"
+    SSH_USER = "ssh-user", "A login's name or key is malformed, or nothing lets it in"
     STATEFUL = "stateful", "A group with stateful disks or addresses has a setting that Google refuses with them"
     STOCK_IMAGE = "stock-image", "A public image holds no kubeadm", Lifted.GCP_NODE
     STORAGE_CONTAINER = "storage-container", "A Prism Element lacks the storage container"
@@ -155,6 +158,7 @@ class Rule(StrEnum):
     TLS = "tls", "A certificate bundle is unreadable, or would be ignored"
     TOOLKIT = "toolkit", "The container toolkit could stop containerd"
     TYPE = "type", "A value is of the wrong type"
+    UNKNOWN_FLAG = "unknown-flag", "The program has no such flag or admission plugin", Lifted.NODE
     UNKNOWN_GPU = "unknown-gpu", "The catalog has no such GPU", Lifted.GCP_MACHINE
     UNKNOWN_KEY = "unknown-key", "A key is not known"
     UNKNOWN_MACHINE_TYPE = "unknown-machine-type", "The catalog has no such machine type", Lifted.GCP_MACHINE

@@ -1,11 +1,11 @@
 """Where a Prism Central is, and how to log in to it."""
 
 import re
-import ssl
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 from urllib.parse import urlsplit
 
+from gpufleet.checks.certificates import check_certificates
 from gpufleet.checks.credentials import require
 from gpufleet.checks.names import is_dns_name
 from gpufleet.checks.report import At
@@ -48,10 +48,7 @@ def resolve_endpoint(args: PrismArgs, at: At) -> PrismEndpoint:
     host, port = _address(args["url"], at.url)
     credentials = require(args["credentials"], at.credentials, "username", "password")
     if bundle := args.get("ca_bundle"):
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=bundle)
-        except (ssl.SSLError, TypeError, ValueError):
-            at.ca_bundle.error(Rule.TLS, "this holds no certificate; give the PEM text itself, not a file's name")
+        check_certificates(bundle, at.ca_bundle)
         if args.get("insecure"):
             at.insecure.error(Rule.TLS, "this would ignore `caBundle`; remove one of the two")
     return PrismEndpoint(

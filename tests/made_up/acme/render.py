@@ -1,9 +1,12 @@
 from gpufleet.acme.plan import ACME, AcmePlan
 
+from gpufleet.capi.api_server import ApiServer
 from gpufleet.capi.control_plane import render_cluster, render_control_plane
 from gpufleet.capi.deployments import render_deployment
+from gpufleet.capi.kubeadm import control_plane_bootstrap
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.machine_sets import machine_sets_in
+from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import Manifests, Renderer
 from gpufleet.checks.references import Links
 
@@ -13,13 +16,23 @@ ZONE = "acme-a"
 def render_manifests(plan: AcmePlan, links: Links) -> Manifests:
     render = Renderer(plan.settings)
     infrastructure = render.object(ACME.api_version, ACME.cluster_kind, "", {"spec": {"address": plan.address}})
-    template, control_plane = render_control_plane(render, {"size": "small"}, 1, Kubelet())
+    setup = NodeSetup(users=plan.settings.ssh_users)
+    bootstrap = control_plane_bootstrap(Kubelet(), ApiServer(), setup)
+    template, control_plane = render_control_plane(render, {"size": "small"}, 1, bootstrap)
     foundation = [infrastructure, template, control_plane]
     cluster = render_cluster(render, infrastructure, control_plane, foundation)
     objects = [*foundation, cluster]
     for pool, size in plan.pools:
         objects += render_deployment(
-            render, cluster, pool, ZONE, pool.size, machine={"size": size}, annotations={}, health_check=None
+            render,
+            cluster,
+            pool,
+            ZONE,
+            pool.size,
+            machine={"size": size},
+            setup=setup,
+            annotations={},
+            health_check=None,
         )
     return Manifests(
         settings=plan.settings,

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NotRequired, TypedDict
 
-from gpufleet.capi.args import ChartArgs, ClusterArgs, PoolArgs
+from gpufleet.capi.args import ApiServerArgs, ChartArgs, ClusterArgs, PoolArgs
 from gpufleet.capi.args import ImageAddonArgs as ImageAddonArgs
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.gcp.args import GcpMachineArgs
@@ -36,6 +36,8 @@ class GcpNetworkArgs(TypedDict):
     """`existing-nat` or `public-ip` for an existing network; `new-nat` (default) for a new one."""
     api_from: NotRequired[list[str]]
     """IPv4 ranges that may reach an `internal` endpoint. The management cluster's must be among them. Default: none."""
+    ssh_from: NotRequired[list[str]]
+    """IPv4 ranges that may reach port 22 of every node, such as IAP's `35.235.240.0/20`. Default: none."""
 
 
 class GcpControlPlaneArgs(GcpMachineArgs):
@@ -45,6 +47,8 @@ class GcpControlPlaneArgs(GcpMachineArgs):
     """An odd number. Default: 1."""
     endpoint_access: NotRequired[EndpointAccess]
     """Default: `public`."""
+    api_server: NotRequired[ApiServerArgs]
+    """The API server's logins, certificate and flags."""
 
 
 class GcpPoolArgs(GcpMachineArgs, PoolArgs):

@@ -1,20 +1,15 @@
 """What an internal load balancer needs before a management cluster can reach it, and a second VM can join it."""
 
-import ipaddress
 from collections.abc import Sequence
 
-from gpufleet.capi.objects import Find
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.gcp.cluster.firewall import API_PORT, resolve_sources
 from gpufleet.gcp.cluster.network import Vpc
 from gpufleet.gcp.cluster.nodes import ControlPlane
-from gpufleet.values.trees import Json, digest, list_at, merged, value_at
-from gpufleet.values.wording import quoted
+from gpufleet.values.trees import Json, list_at, merged
 
-# An internal load balancer passes traffic through, so it cannot map 443 to the API server's port.
-API_PORT = 6443
-_MOST_RULES = 50
 _SCRIPT_PATH = "/etc/gpufleet/join-through-load-balancer.sh"
 # Rules of the kernel's own protocol survive a reload of systemd-networkd, which removes other rules than its own.
 _SCRIPT = """\
@@ -63,47 +58,8 @@ def resolve_api_sources(
                 "or set `controlPlane.endpointAccess` to internal",
             )
         return []
-    if len(written) > _MOST_RULES:
-        at.error(Rule.LIMIT, f"CAPG makes at most {_MOST_RULES} firewall rules; use fewer, wider ranges")
     _check_reachable(plane, vpc, settings, at.entry.control_plane.endpoint_access, has_sources=bool(written))
-    return sorted({_ipv4_range(text, at[index]) for index, text in enumerate(written)})
-
-
-def firewall_rules(cluster: str, sources: Sequence[str]) -> list[Json]:
-    """One rule for each range, named after it: CAPG creates a missing rule, and never updates one."""
-    return [
-        {
-            "name": f"{cluster}-api-{digest(source)}",
-            "direction": "Ingress",
-            "priority": 1000,
-            "sourceRanges": [source],
-            "targetTags": [f"{cluster}-control-plane"],
-            "allowed": [{"IPProtocol": "TCP", "ports": [str(API_PORT)]}],
-        }
-        for source in sources
-    ]
-
-
-def check_closed_ranges(infrastructure: Json, find: Find, at: At) -> None:
-    """Refuses to drop a range whose firewall rule is still live.
-
-    CAPG forgets a rule that leaves its list, so the range would stay open, and the network could not be deleted.
-    """
-    name, namespace = (infrastructure["metadata"][key] for key in ("name", "namespace"))
-    path = "spec.network.firewall.firewallRules"
-    kept = [value_at(rule, "name") for rule in list_at(infrastructure, path)]
-    rules = list_at(find("GCPCluster", name), path)
-    # From the end, so that each command's index still holds once the commands before it have run.
-    for index, rule in reversed(list(enumerate(rules))):
-        if str(value_at(rule, "name")).startswith(f"{name}-api-") and rule["name"] not in kept:
-            removal = f"""[{{"op": "remove", "path": "/{path.replace(".", "/")}/{index}"}}]"""
-            at.network.api_from.error(
-                Rule.OPEN_RANGE,
-                f"CAPG never deletes a rule, so {', '.join(map(str, list_at(rule, 'sourceRanges')))} would stay open; "
-                f"close it first: kubectl -n {namespace} patch gcpcluster {name} "
-                f"--field-manager=gpufleet --type=json -p '{removal}' && "
-                f"gcloud compute firewall-rules delete {rule['name']} --project={infrastructure['spec']['project']}",
-            )
+    return resolve_sources(written, at)
 
 
 def _check_reachable(plane: ControlPlane, vpc: Vpc, settings: ClusterSettings, at: At, *, has_sources: bool) -> None:
@@ -136,14 +92,3 @@ def _check_reachable(plane: ControlPlane, vpc: Vpc, settings: ClusterSettings, a
             "a VM behind an internal endpoint answers its own calls, so a second control-plane machine cannot join, "
             "and no upgrade can finish; `edition: 2` mends that",
         )
-
-
-def _ipv4_range(text: str, at: At) -> str:
-    try:
-        written = ipaddress.IPv4Interface(text.strip())
-    except ValueError:
-        at.error(Rule.CIDR, f"{quoted(text)} is not an IPv4 range; write it like 10.10.0.0/20")
-        return ""
-    if written.ip != written.network.network_address:
-        at.error(Rule.CIDR, f"{written} does not start its range; write {written.network}, or {written.ip}/32")
-    return str(written.network)

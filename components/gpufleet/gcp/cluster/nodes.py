@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from gpufleet.capi.api_server import ApiServer, resolve_api_server
 from gpufleet.capi.deployments import deployment_name
 from gpufleet.capi.kubeadm import check_kubelet_labels
 from gpufleet.capi.kubelet import Kubelet, resolve_kubelet
@@ -63,6 +64,7 @@ class ControlPlane:
     image: Text
     account: Account
     kubelet: Kubelet
+    api_server: ApiServer
     replicas: int
     zones: Sequence[str]
     """As the user gave them."""
@@ -111,6 +113,7 @@ def resolve_control_plane(args: GcpControlPlaneArgs, context: ClusterContext, at
         image=image,
         account=control_plane_account(_email(args, context, at)),
         kubelet=resolve_kubelet(args.get("kubelet", {}), at.kubelet),
+        api_server=resolve_api_server(args.get("api_server", {}), context.settings, machine.waivers, at.api_server),
         replicas=resolve_control_plane_replicas(args.get("replicas", 1), at.replicas),
         zones=list(zones),
         default_zones=standard_zones_beside_ai_zones(context.region) if avoids_ai_zones else [],

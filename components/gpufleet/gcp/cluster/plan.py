@@ -20,6 +20,7 @@ from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.cluster.args import GcpClusterArgs, GcpControlPlaneArgs, ImageAddonArgs
 from gpufleet.gcp.cluster.capg import CAPG
+from gpufleet.gcp.cluster.firewall import Firewall, resolve_firewall
 from gpufleet.gcp.cluster.internal_endpoint import resolve_api_sources
 from gpufleet.gcp.cluster.network import Vpc, resolve_vpc
 from gpufleet.gcp.cluster.nodes import ClusterContext, ControlPlane, GcpPool, resolve_control_plane, resolve_gcp_pool
@@ -41,7 +42,7 @@ class ClusterPlan:
     project: str
     region: str
     vpc: Vpc
-    api_sources: Sequence[str]
+    firewall: Firewall
     credentials: CredentialsArgs | None
     control_plane: ControlPlane
     pools: Sequence[GcpPool]
@@ -94,15 +95,15 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         vgpu_needs_license=False,
     )
     _check_drivers(pools, operator, at)
-    vpc = resolve_vpc(args.get("network", {}), settings, project, at.network)
+    vpc_args = args.get("network", {})
+    vpc = resolve_vpc(vpc_args, settings, project, at.network)
+    api_sources = resolve_api_sources(vpc_args.get("api_from", []), control_plane, vpc, settings, at.network.api_from)
     return ClusterPlan(
         settings=settings,
         project=project,
         region=region,
         vpc=vpc,
-        api_sources=resolve_api_sources(
-            args.get("network", {}).get("api_from", []), control_plane, vpc, settings, at.network.api_from
-        ),
+        firewall=resolve_firewall(api_sources, vpc_args.get("ssh_from", []), vpc, settings, at.network),
         credentials=_google_credentials(args["credentials"], at.credentials) if "credentials" in args else None,
         control_plane=control_plane,
         pools=pools,

@@ -9,14 +9,17 @@ from gpufleet.capi.autoscaler import render_autoscaler
 from gpufleet.capi.control_plane import render_cluster, render_control_plane
 from gpufleet.capi.deployments import deployment_name, render_deployment
 from gpufleet.capi.gpu_operator import render_gpu_operator
+from gpufleet.capi.kubeadm import control_plane_bootstrap
 from gpufleet.capi.machine_sets import machine_sets_in
+from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import KubeObject, Manifests, Renderer
 from gpufleet.capi.pool import health_check
 from gpufleet.checks.references import Links
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.claims import claims
 from gpufleet.gcp.cluster.cloud_controller import cloud_controller_manifest
-from gpufleet.gcp.cluster.internal_endpoint import API_PORT, check_closed_ranges, firewall_rules, with_join_steps
+from gpufleet.gcp.cluster.firewall import API_PORT, check_closed_ranges
+from gpufleet.gcp.cluster.internal_endpoint import with_join_steps
 from gpufleet.gcp.cluster.machine_specs import machine_spec
 from gpufleet.gcp.cluster.nodes import GcpPool
 from gpufleet.gcp.cluster.plan import ClusterPlan
@@ -30,13 +33,18 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     settings, plane = plan.settings, plan.control_plane
     render = Renderer(settings)
     *credentials, infrastructure = _infrastructure(plan, render)
-    template, control_plane = render_control_plane(render, machine_spec(plan, plane), plane.replicas, plane.kubelet)
+    setup = NodeSetup(users=settings.ssh_users)
+    bootstrap = control_plane_bootstrap(plane.kubelet, plane.api_server, setup)
+    template, control_plane = render_control_plane(render, machine_spec(plan, plane), plane.replicas, bootstrap)
     if plane.internal and settings.edition.joins_through_internal_endpoint:
         control_plane = replace(control_plane, body=with_join_steps(control_plane.body))
     foundation = [*credentials, infrastructure, template, control_plane, *_addons(plan, render)]
     cluster = render_cluster(render, infrastructure, control_plane, foundation, API_PORT if plane.internal else None)
     pools = [
-        item for pool in plan.pools for zone in pool.sizes for item in _deployment(plan, render, pool, zone, cluster)
+        item
+        for pool in plan.pools
+        for zone in pool.sizes
+        for item in _deployment(plan, render, pool, zone, cluster, setup)
     ]
     return Manifests(
         settings=settings,
@@ -76,7 +84,7 @@ def _infrastructure(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
         "network": {
             "name": plan.vpc.name,
             "minPortsPerVm": _NAT_PORTS_PER_VM if plan.vpc.is_new and not plan.vpc.public_ips else None,
-            "firewall": {"firewallRules": firewall_rules(plan.settings.name, plan.api_sources)},
+            "firewall": {"firewallRules": plan.firewall.rules(plan.settings.name)},
         },
         "failureDomains": list(plane.zones or plane.default_zones),
     }
@@ -123,7 +131,7 @@ def _autoscaler(plan: ClusterPlan, render: Renderer, cluster: KubeObject) -> lis
 
 
 def _deployment(
-    plan: ClusterPlan, render: Renderer, gcp_pool: GcpPool, zone: str, cluster: KubeObject
+    plan: ClusterPlan, render: Renderer, gcp_pool: GcpPool, zone: str, cluster: KubeObject, setup: NodeSetup
 ) -> list[KubeObject]:
     pool, machine, size = gcp_pool.pool, gcp_pool.machine, gcp_pool.sizes[zone]
     cloud_labels = {
@@ -143,6 +151,7 @@ def _deployment(
         zone,
         size,
         machine=machine_spec(plan, gcp_pool, zone),
+        setup=setup,
         annotations=pool.autoscaler_annotations(size, gcp_pool.capacity, offer, cloud_labels),
         health_check=health_check(silent_seconds=silent_seconds, most_unhealthy="100%")
         if machine.interruptible

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from gpufleet.capi.args import ChartArgs, ClusterArgs, ImageAddonArgs, PoolArgs
+from gpufleet.capi.args import ApiServerArgs, ChartArgs, ClusterArgs, ImageAddonArgs, PoolArgs
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.nutanix.args import NutanixMachineArgs, PrismArgs
 
@@ -30,6 +30,8 @@ class NutanixControlPlaneArgs(NutanixMachineArgs):
 
     replicas: NotRequired[int]
     """An odd number. Default: 1."""
+    api_server: NotRequired[ApiServerArgs]
+    """The API server. CAREN can carry only its `certNames`."""
 
 
 class NutanixPoolArgs(NutanixMachineArgs, PoolArgs):

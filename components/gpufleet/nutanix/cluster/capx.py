@@ -53,6 +53,8 @@ CAPX = Infrastructure(
         "nutanix.prismCentralEndpoint": Modelled("prism"),
         "controlPlaneEndpoint.host": Modelled("controlPlaneEndpoint.host"),
         "controlPlaneEndpoint.port": Modelled("controlPlaneEndpoint.port"),
+        "spec.users": Modelled("sshUsers"),
+        "spec.extraAPIServerCertSANs": Modelled("controlPlane.apiServer.certNames"),
         "cni.provider": FREE,
         # A pool's entry in the topology is patched as a MachineDeployment, whose spec becomes that entry.
         "spec.class": FREE,

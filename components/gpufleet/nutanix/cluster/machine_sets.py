@@ -18,7 +18,7 @@ from gpufleet.values.trees import Json, list_at, map_at, merged, value_at
 LABEL_RULES = "node-labels"
 # CAREN writes every other key of clusterConfig, such as the registries, into each machine's bootstrap data.
 # Encryption at rest is listed because it never changes on a live cluster.
-_NOT_IN_EVERY_MACHINE = ("addons", "controlPlane", "dns", "encryptionAtRest", "nutanix")
+_NOT_IN_EVERY_MACHINE = ("addons", "controlPlane", "dns", "encryptionAtRest", "extraAPIServerCertSANs", "nutanix")
 _MIG_CHANGES = "every node of the pool repartitions its GPUs at once, with no drain, and may reboot; its GPU Pods fail"
 _MAXIMUM_FALLS = "CAREN cuts the pool to a lower maximum at once, even if its nodes are busy"
 _HOLD_FREEZES = (
@@ -40,8 +40,12 @@ def machine_sets_in(manifests: Manifests, objects: Sequence[Json]) -> Iterator[M
         ],
     }
     plane = map_at(topology, "controlPlane")
-    dns = {"dns": json.dumps(config["dns"]) if "dns" in config else None, "variables": plane.get("variables")}
-    yield control_plane_set(manifests, size_of(plane, {}), shared | map_at(config, "controlPlane") | dns, plane)
+    own = {
+        "dns": json.dumps(config["dns"]) if "dns" in config else None,
+        "certNames": config.get("extraAPIServerCertSANs"),
+        "variables": plane.get("variables"),
+    }
+    yield control_plane_set(manifests, size_of(plane, {}), shared | map_at(config, "controlPlane") | own, plane)
     yield from _carens_addons(settings.entry, config, has_ours=("Deployment", f"{settings.name}-autoscaler") in index)
     rules = read_map(
         str(map_at(index.get(("ConfigMap", f"{settings.name}-{LABEL_RULES}")), "data").get("manifest.yaml"))

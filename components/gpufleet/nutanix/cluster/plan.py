@@ -1,10 +1,11 @@
 """A checked cluster, with every default filled in."""
 
-import ipaddress
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from gpufleet.capi.api_server import resolve_cert_names
+from gpufleet.capi.args import ApiServerArgs
 from gpufleet.capi.autoscaler import resolve_autoscaler
 from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
 from gpufleet.capi.kubelet import Kubelet
@@ -19,6 +20,7 @@ from gpufleet.capi.settings import (
     resolve_control_plane_replicas,
     resolve_settings,
 )
+from gpufleet.checks.addresses import is_host
 from gpufleet.checks.credentials import CredentialsArgs, require
 from gpufleet.checks.names import is_dns_name
 from gpufleet.checks.report import At, Place
@@ -72,6 +74,7 @@ class ClusterPlan:
     prism: PrismEndpoint
     host: str
     port: int
+    cert_names: Sequence[str]
     storage_container: str | None
     registries: Sequence[Registry]
     control_plane: Machine
@@ -124,6 +127,7 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         prism=prism,
         host=host,
         port=port,
+        cert_names=_cert_names(plane_args.get("api_server", {}), plane_at.api_server),
         storage_container=args.get("storage_container"),
         registries=_registries(args.get("registries", []), at.registries, replaced="imageRegistries" in added),
         control_plane=plane.machine,
@@ -148,6 +152,19 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
 
 def check_rendered(plan: ClusterPlan, manifests: Manifests, at: At) -> None:
     check_patches(manifests, plan.control_plane_waivers, at)
+
+
+def _cert_names(args: ApiServerArgs, at: At) -> list[str]:
+    for key in (key for key in ("oidc", "extra_args") if args.get(key)):
+        getattr(at, key).error(
+            Rule.CLUSTER_CLASS,
+            "CAREN has no variable for the API server's flags; remove this, and set them in a ClusterClass of your own",
+        )
+    names = resolve_cert_names(args.get("cert_names", []), at.cert_names)
+    for index, name in enumerate(args.get("cert_names", [])):
+        if not is_dns_name(name.strip().lower()):
+            at.cert_names[index].error(Rule.CLUSTER_CLASS, "CAREN takes no wildcard or IPv6 address; list each name")
+    return names
 
 
 def _autoscaler(addons: NutanixAddonsArgs, settings: ClusterSettings, pools: Sequence[Pool], at: At) -> str | None:
@@ -182,7 +199,7 @@ def _check_endpoint_works(host: str, port: int, added: Json, waivers: Waivers, a
             at.host,
             Rule.ENDPOINT,
             "CAREN hands this to the cloud controller, which crashes on a DNS name; give the IPv4 address, "
-            f"and add {host} to extraAPIServerCertSANs with a {CLUSTER_CONFIG} patch",
+            f"and add {host} to `controlPlane.apiServer.certNames`",
             _ALLOW_HINT,
         )
     kube_vip_port = value_at(added, "nutanix.controlPlaneEndpoint.virtualIP.configuration.port", port)
@@ -214,21 +231,13 @@ def _api_address(
     args: ControlPlaneEndpointArgs, prism: PrismEndpoint, settings: ClusterSettings, at: At
 ) -> tuple[str, int]:
     host = args["host"].strip().lower()
-    if not is_dns_name(host) or (re.fullmatch(r"[0-9.]+", host) and not _as_network(host)):
+    if not is_host(host):
         at.host.error(Rule.ENDPOINT, f"{quoted(host)} is not an IPv4 address; leave out scheme and port")
     elif host == prism.host:
         at.host.error(Rule.ENDPOINT, f"{host} is Prism Central's own address; use a free one in the nodes' subnet")
     for address, owner in (host, "the control plane"), (prism.host, "Prism Central"):
-        if single := _as_network(address):
-            settings.network.check_clear_of(single, f"{owner}'s address, {address}", at.entry)
+        settings.network.check_clear_of_host(address, owner, at.entry)
     return host, at.port.within(args.get("port", _API_PORT), 1, 65535)
-
-
-def _as_network(host: str) -> ipaddress.IPv4Network | None:
-    try:
-        return ipaddress.IPv4Network(ipaddress.IPv4Address(host))
-    except ValueError:
-        return None
 
 
 def _registries(args: Sequence[RegistryArgs], at: At, *, replaced: bool) -> list[Registry]:

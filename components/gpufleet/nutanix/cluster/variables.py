@@ -48,6 +48,8 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
         },
         "controlPlane": _machine_details(plan.control_plane, links) | _kubelet(plan.control_plane_kubelet),
         "addons": addons,
+        "users": [user.manifest for user in plan.settings.ssh_users],
+        "extraAPIServerCertSANs": list(plan.cert_names),
         "imageRegistries": [{"url": registry.url, **credentials(registry.role)} for registry in plan.registries],
     }
     # An empty map switches each of these on, so they must not be pruned.
