@@ -37,6 +37,8 @@ ON_A_QUEUE = {"autoscaling": {"min": 0, "max": 4, "metric": {"name": "a.invalid/
 PROBED = {"healthCheck": {"port": 80}, "template": None, "templateRef": "other"}
 OWN_DRIVER = {"driver": {"repository": "registry.invalid"}}
 OPS = {"sshUsers": [{"name": "ops", "keys": [SSH_KEY]}]}
+PROXIED = {"proxy": {"https": "http://proxy.invalid"}}
+IN_A_DOMAIN = {"failureDomains": {"gpu": {"prismElement": "pe-2", "subnets": ["vlan-20"]}}}
 OIDC = {"oidc": {"issuerUrl": "https://login.invalid", "clientId": "a"}}
 NOT_ON_A_CONTROL_PLANE = r"error: \S+controlPlane.gpu: no workload"
 
@@ -84,6 +86,9 @@ EFFECTS = {
         f"nutanix.oidc.{key}": E("canary", "CAREN has no variable")
         for key in ("issuerUrl", "clientId", "usernameClaim", "groupsClaim", "caBundle")
     },
+    "proxy.http": E("http://canary.invalid", "(HTTP_PROXY=|http:)http://canary", PROXIED),
+    "proxy.https": E("http://canary.invalid", "(HTTPS_PROXY=|https:)http://canary", PROXIED),
+    "proxy.noProxy": E(["canary.invalid"], ",canary.invalid", PROXIED),
     "patches.kind": E("Canary", r"no object here has the kind 'Canary'", PATCHED),
     "patches.json": E(
         [{"op": "add", "path": "/spec/minReadySeconds", "value": 77}],
@@ -159,6 +164,11 @@ EFFECTS = {
     "network.subnet": E("canary", "subnet:canary", EXISTING),
     "network.egress": E("public-ip", "publicIP:true"),
     "network.apiFrom": E(["10.77.0.0/16"], r"sourceRanges:\[10.77", INTERNAL),
+    "network.hostProject": E(
+        "canary", "hostProject:canary", {"network": {"name": "a", "subnet": "b", "egress": "existing-nat"}}
+    ),
+    "network.subnetCidr": E("10.77.0.0/16", "cidrBlock:10.77"),
+    "network.mtu": E(7777, "mtu:7777"),
     "network.sshFrom": E(["10.77.0.0/16"], r"ports:\[22\].*sourceRanges:\[10.77"),
     "controlPlane.endpointAccess": E(
         "internal", "loadBalancerType:Internal", {**EXISTING, "controlPlane": {"allow": ["endpoint-access"]}}
@@ -229,6 +239,11 @@ EFFECTS = {
     # Clusters on Nutanix
     "controlPlaneEndpoint.host": E("10.0.0.77", "host:10.0.0.77"),
     "controlPlaneEndpoint.port": E(7777, "port:7777", {"controlPlane": {"allow": ["endpoint"]}}),
+    "failureDomains.prismElement": E("canary", "prismElementCluster:{name:canary", IN_A_DOMAIN),
+    "failureDomains.subnets": E(["canary"], r"subnets:\[{name:canary", IN_A_DOMAIN),
+    "failureDomain": E("gpu", "failureDomain:x-gpu", entry=IN_A_DOMAIN),
+    "ntpServers": E(["canary.invalid"], r"servers:\[canary"),
+    "addons.loadBalancer.addresses": E(["10.0.0.77"], "start:10.0.0.77"),
     "clusterClass": E("canary", "classRef:{name:canary"),
     "storageContainer": E("canary", "storageContainer:canary"),
     "registries.url": E("canary.pkg.dev", "url:https://canary", {"registries": [{"url": "gcr.io"}]}),

@@ -35,6 +35,8 @@ OTHERS = {
         }
     },
 }
+# The keys that hold records by name. Each is tried on one named gpu.
+BY_NAME = ("pools", "failureDomains")
 CREDENTIALS = {
     "prism": {"username": "admin", "password": "password"},
     "other": {
@@ -75,7 +77,7 @@ def effect_of(section, path):
 def inside(entry, path):
     for key in path:
         entry = entry.setdefault(key, {})
-        entry = entry["gpu"] if key == "pools" else entry[0] if isinstance(entry, list) else entry
+        entry = entry["gpu"] if key in BY_NAME else entry[0] if isinstance(entry, list) else entry
     return entry
 
 
@@ -117,7 +119,7 @@ def test_the_key_has_its_effect(key):
     effect = EFFECTS[name]
     given = effect.given
     for step in reversed(path[:depth]):
-        given = {step: {"gpu": given} if step == "pools" else given}
+        given = {step: {"gpu": given} if step in BY_NAME else given}
     without = varied(varied(ENTRIES[section], effect.entry), given)
     if not effect.has_gpu:
         without.get("machineDefaults", without).pop("gpu", None)

@@ -196,3 +196,22 @@ def test_the_program_asks_before_its_first_resource_and_only_for_entries_that_wa
         mocks.run_stack(config(**cluster()), result=result)
     assert result.resources == []
     assert mocks.run_stack(config(gcpClusters={"train": gcp_cluster()})).resources
+
+
+def test_an_existing_networks_mtu_must_be_the_one_that_calico_is_given(project):
+    project.insert("global/networks", {"name": "jumbo", "autoCreateSubnetworks": True, "mtu": 8896})
+    assert on_network(name="jumbo", egress="existing-nat", mtu=8896) == []
+    (problem,) = on_network(name="jumbo", egress="existing-nat", mtu=1500)
+    assert problem.startswith("error: gcpClusters.train.network.mtu: jumbo has an MTU of 8896")
+
+
+def test_a_shared_network_is_looked_for_in_its_host_project_and_must_let_health_checks_in(project):
+    network = {"name": "shared", "subnet": "ml", "egress": "existing-nat"}
+    shared = gcp_cluster(project="guest", liveChecks=True, network=network | {"hostProject": "acme-ml"})
+    project.insert("global/networks", {"name": "shared"})
+    add_subnet(project, "ml", "shared", "10.1.0.0/20")
+    (problem,) = live(gcpClusters={"train": shared})
+    assert "gcloud compute firewall-rules create allow-train-healthchecks --project=acme-ml" in problem
+    rule = {"network": project.link("global/networks/shared"), "allowed": [{"IPProtocol": "tcp"}]}
+    project.insert("global/firewalls", rule | {"name": "probes", "sourceRanges": ["35.191.0.0/16"]})
+    assert live(gcpClusters={"train": shared}) == []

@@ -380,3 +380,17 @@ def test_a_builders_change_is_tried_again_while_its_etag_changes_by_itself(prism
         setattr(prism, switch, 2)
         assert operations.delete_vms_named("builder") == 1
     assert prism.state.vms == {} and getattr(prism, switch) == 0
+
+
+def test_each_failure_domain_is_looked_up_and_its_cards_are_counted(prism):
+    def in_domains(subnet, **pool):
+        domains = {
+            "a": {"prismElement": "pe-1", "subnets": ["vlan-10"]},
+            "b": {"prismElement": "pe-1", "subnets": [subnet]},
+        }
+        changes = {"failureDomains": domains, "machineDefaults": {"prismElement": None, "subnets": None}}
+        return live(prism, **varied(cluster(prism, failureDomain="a", **pool), {"nutanixClusters": {"edge": changes}}))
+
+    assert in_domains("vlan-10") == []
+    assert in_domains("gone")[0].startswith("error: nutanixClusters.edge.failureDomains.b.subnets[0]")
+    assert "[gpu-capacity]" in in_domains("vlan-10", replicas=9)[0]

@@ -64,6 +64,17 @@ class SshUserArgs(TypedDict):
     """Public keys, each the text of a `.pub` file."""
 
 
+class ProxyArgs(TypedDict):
+    """An HTTP proxy that needs no login."""
+
+    http: NotRequired[str]
+    """Its URL, for plain HTTP, which most package mirrors use. Default: none."""
+    https: NotRequired[str]
+    """Its URL, for HTTPS, such as `http://proxy.example.com:3128`. Default: none."""
+    no_proxy: NotRequired[list[str]]
+    """Hosts, domains and ranges that bypass it, besides the cluster's own. Default: none."""
+
+
 class OidcArgs(TypedDict):
     """An OpenID Connect provider whose tokens the API server accepts."""
 
@@ -165,6 +176,8 @@ class ClusterArgs(EntryArgs):
     """Default: `cluster.local`."""
     ssh_users: NotRequired[list[SshUserArgs]]
     """Logins on every node. A change rolls them all. Default: none."""
+    proxy: NotRequired[ProxyArgs]
+    """For the nodes, the container runtime and the driver's build. A change rolls every node. Default: none."""
     driver: NotRequired[DriverArgs]
     """The NVIDIA driver."""
     deletion_protection: NotRequired[bool]

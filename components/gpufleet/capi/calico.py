@@ -6,14 +6,16 @@ from gpufleet.capi.objects import CLUSTER_LABEL, CORE, KubeObject, Renderer
 from gpufleet.capi.settings import ClusterSettings
 
 ROLE = "cni"
+_IP_HEADER_BYTES = 20
 
 
-def calico_chart(settings: ClusterSettings) -> Chart:
+def calico_chart(settings: ClusterSettings, network_mtu: int | None) -> Chart:
     """Calico's chart, set to IP-in-IP, which needs no routes from the cloud."""
     pods = settings.network.pods
     pool = {"cidr": str(pods), "encapsulation": "IPIP", "natOutgoing": "Enabled"}
+    mtu = {"mtu": network_mtu - _IP_HEADER_BYTES} if network_mtu else {}
     values = {
-        "installation": {"cni": {"type": "Calico"}, "calicoNetwork": {"bgp": "Enabled", "ipPools": [pool]}},
+        "installation": {"cni": {"type": "Calico"}, "calicoNetwork": {"bgp": "Enabled", "ipPools": [pool], **mtu}},
         "goldmane": {"enabled": False},
         "whisker": {"enabled": False},
     }

@@ -10,6 +10,7 @@ from gpufleet.capi.charts import Chart, resolve_chart
 from gpufleet.capi.objects import KubeObject, Renderer
 from gpufleet.capi.patches import Patch
 from gpufleet.capi.pool import Pool
+from gpufleet.capi.proxy import Proxy
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
@@ -17,7 +18,14 @@ from gpufleet.editions import Edition
 from gpufleet.nvidia.args import DriverArgs, DriverSource
 from gpufleet.nvidia.driver import Driver, resolve_driver
 from gpufleet.nvidia.offer import MIG_READY, Offer, UnknownOfferError, declared_offer, offer_under
-from gpufleet.nvidia.operator import CONFIG_SOURCE, NAMESPACE, driver_secrets, operator_values, with_required_env
+from gpufleet.nvidia.operator import (
+    CONFIG_SOURCE,
+    NAMESPACE,
+    driver_secrets,
+    operator_values,
+    with_driver_env,
+    with_required_env,
+)
 from gpufleet.nvidia.sharing import GPU_RESOURCE, NodeGpus
 from gpufleet.nvidia.support import GpuNode, Installation, check_cuda, check_support
 from gpufleet.values.trees import map_at, value_at
@@ -60,6 +68,7 @@ def resolve_gpu_operator(
     nodes: Sequence[GpuNode],
     at: At,
     *,
+    proxy: Proxy | None,
     cluster_has_nfd: bool,
     vgpu_needs_license: bool,
 ) -> GpuOperator:
@@ -85,7 +94,9 @@ def resolve_gpu_operator(
     default = Chart(CHART, NAMESPACE, _REPOSITORY, edition.gpu_operator_chart, ours)
     chart = resolve_chart(default, chart_args, nodes[0].waivers, at.addons.gpu_operator)
     assert chart
-    chart = replace(chart, values=with_required_env(chart.values, gpus))
+    chart = replace(
+        chart, values=with_driver_env(with_required_env(chart.values, gpus), proxy.variables if proxy else {})
+    )
     _check_feature_discovery(chart, at.addons.gpu_operator.values["nfd"], cluster_has_nfd=cluster_has_nfd)
     _check_patched_values(settings, at)
     if "version" in driver_args and edition.upgrades_drivers_in_place:

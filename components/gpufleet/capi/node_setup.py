@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gpufleet.capi.cloud_init import jinja_literal
 from gpufleet.capi.ssh_users import SshUser
@@ -37,3 +38,8 @@ class NodeSetup:
 
 def node_file(path: str, content: str, permissions: str = "0644") -> Json:
     return {"path": path, "permissions": permissions, "content": content}
+
+
+def node_script(name: str, folder: Path = Path(__file__).parent / "scripts") -> Json:
+    """It is hashed into templates, so a change to a released script needs a new edition."""
+    return node_file(f"/etc/gpufleet/{name}", (folder / name).read_text(encoding="utf-8"), "0755")

@@ -62,6 +62,7 @@ class Rule(StrEnum):
     ENCRYPTION = "encryption", "Secrets are not encrypted in etcd, or an edit would make them unreadable"
     ENDPOINT = "endpoint", "The control plane's address or port cannot work", Lifted.NUTANIX_NODE
     ENDPOINT_ACCESS = "endpoint-access", "The management cluster may not reach an internal endpoint", Lifted.GCP_NODE
+    FAILURE_DOMAIN = "failure-domain", "A failure domain is unknown or unused, or a machine is placed in two ways"
     FILE = "file", "A local file cannot be read"
     FLAG = "flag", "A flag of the API server or the autoscaler is malformed, is ours, or cannot work"
     GPU = "gpu", "A Nutanix GPU is named in a way that Prism cannot match"
@@ -91,6 +92,7 @@ class Rule(StrEnum):
     LIMIT = "limit", "The input is larger than a stated limit"
     LINK = "link", "A Compute Engine name or link is malformed, or is of another region"
     LIVE_CHECK = "live-check", "The cloud could not be asked, so something went unchecked"
+    LOAD_BALANCER = "load-balancer", "A range for load balancers is malformed, or holds an address that is in use"
     LOCAL_SSD = "local-ssd", "The machine cannot have these local SSDs", Lifted.GCP_MACHINE
     LOOKUP = "lookup", "A Nutanix VM's names could not be turned into ids"
     MACHINE_SIZE = "machine-size", "A Nutanix machine's CPUs, memory or disk are out of range"
@@ -107,6 +109,7 @@ class Rule(StrEnum):
     NFD = "nfd", "The cluster would run node-feature-discovery twice, or not at all"
     NIC = "nic", "The machine cannot have these network interfaces", Lifted.GCP_VMS
     NODE_MEMORY = "node-memory", "The node has too little memory to build the driver", Lifted.NODE
+    NTP = "ntp", "A time server is malformed"
     NULL = "null", "A null does not unset an inherited value in this edition"
     OPEN_RANGE = "open-range", "A range that leaves `apiFrom` or `sshFrom` would stay open in the firewall"
     OS = "os", "The node's system is unknown, or is stated in two ways that disagree", Lifted.NODE
@@ -125,6 +128,7 @@ class Rule(StrEnum):
     PROJECT = "project", "A project is malformed, does not exist, or is not the template's"
     PROTECTED = "protected", "An edit would delete a protected cluster, group or VM"
     PROVISIONING = "provisioning", "The machine is not sold under this provisioning model", Lifted.GCP_MACHINE
+    PROXY = "proxy", "A proxy setting is malformed, would do nothing, or does not reach the driver's build"
     QUOTA = "quota", "The project's quota of GPUs, CPUs or disks is too low"
     RANGE = "range", "A number is out of range"
     REFERENCE = "reference", "A name refers to no entry of the stack"

@@ -22,6 +22,8 @@ class ClusterNeeds:
     makes_network: bool
     control_plane_zones: Sequence[str]
     """Empty for every zone of the region."""
+    host_project: str | None = None
+    mtu: int | None = None
 
 
 @dataclass(frozen=True)

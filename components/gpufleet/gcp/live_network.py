@@ -2,10 +2,13 @@
 
 import ipaddress
 
+from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.compute_client import Compute
 from gpufleet.gcp.demand import Demand
 from gpufleet.values.wording import listing
+
+_HEALTH_CHECKS = ipaddress.IPv4Network("35.191.0.0/16")
 
 
 def check_network(compute: Compute, project: str, demand: Demand) -> None:
@@ -13,7 +16,7 @@ def check_network(compute: Compute, project: str, demand: Demand) -> None:
     cluster = demand.cluster
     if not cluster or not isinstance(cluster.network, str) or not isinstance(cluster.subnet, str | None):
         return
-    at, name = demand.at.entry.network, cluster.network
+    at, name, project = demand.at.entry.network, cluster.network, cluster.host_project or project
     network = compute.get("Networks", project=project, network=name)
     if cluster.makes_network:
         if network and network.description != f"capg-cluster-{cluster.settings.name}":
@@ -23,12 +26,15 @@ def check_network(compute: Compute, project: str, demand: Demand) -> None:
             )
         return
     if network is None:
+        effect = "" if cluster.host_project else ", and CAPG would make a stray one"
         at.name.error(
-            Rule.NETWORK,
-            f"project {project} has no network {name}, and CAPG would make a stray one; "
-            "see `gcloud compute networks list`",
+            Rule.NETWORK, f"project {project} has no network {name}{effect}; see `gcloud compute networks list`"
         )
         return
+    if cluster.mtu and network.mtu and cluster.mtu != network.mtu:
+        at.mtu.error(Rule.NETWORK, f"{name} has an MTU of {network.mtu}; write that, or remove this")
+    if cluster.host_project:
+        _check_health_checks_get_in(compute, project, name, cluster.settings.name, at)
     if cluster.subnet is None and not network.auto_create_subnetworks:
         at.subnet.error(Rule.NETWORK, f"{name} has no automatic subnets; name one of its own in {demand.region}")
         return
@@ -42,6 +48,22 @@ def check_network(compute: Compute, project: str, demand: Demand) -> None:
     else:
         addresses = ipaddress.IPv4Network(subnet.ip_cidr_range)
         cluster.settings.network.check_clear_of(addresses, f"subnet {subnet_name}, {addresses}", demand.at.entry)
+
+
+def _check_health_checks_get_in(compute: Compute, project: str, network: str, cluster: str, at: At) -> None:
+    """In a Shared VPC, CAPG makes no rule for them. A firewall policy may let them in, so this only warns."""
+    tag = f"{cluster}-control-plane"
+    for rule in compute.listing("Firewalls", project=project):
+        sources = [ipaddress.ip_network(each, strict=False) for each in rule.source_ranges]
+        applies = rule.network.endswith(f"/{network}") and rule.allowed and tag in (rule.target_tags or [tag])
+        if applies and any(_HEALTH_CHECKS.overlaps(source) for source in sources):
+            return
+    at.host_project.warn(
+        Rule.NETWORK,
+        f"no rule of {network} lets Google's health checks in, so the API would never answer; run `gcloud compute "
+        f"firewall-rules create allow-{cluster}-healthchecks --project={project} --network={network} "
+        f"--allow=tcp:6443 --source-ranges={_HEALTH_CHECKS},130.211.0.0/22 --target-tags={tag}`",
+    )
 
 
 def check_control_plane_zones(compute: Compute, project: str, demand: Demand) -> None:

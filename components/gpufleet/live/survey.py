@@ -58,7 +58,7 @@ def survey(inventory: Inventory, manifests: Manifests) -> Survey:
     ]
 
     def find(kind: str, name: str, *, in_any_namespace: bool = False) -> Json | None:
-        version = api_versions(manifests.settings.infrastructure)[kind]
+        version = (api_versions(manifests.settings.infrastructure) | declared)[kind]
         if in_any_namespace and (everywhere := inventory.everywhere(version, kind)):
             return next((each for each in everywhere.items if each["metadata"]["name"] == name), None)
         return inventory.within(namespace, {kind: version}).get(kind, Listing([])).named(namespace, name)

@@ -67,13 +67,18 @@ class NutanixBootDiskArgs(TypedDict):
     """Default: 40; from edition 2, 100 for a GPU node."""
 
 
-class AhvMachineArgs(TypedDict):
-    """An AHV virtual machine: a node, an image's builder or a single VM."""
+class LocationArgs(TypedDict):
+    """Where machines run."""
 
     prism_element: NotRequired[TextInput]
     """The name or UUID of the Prism Element to run on. Every machine needs one."""
     subnets: NotRequired[list[TextInput]]
     """Names or UUIDs. Every machine needs at least one."""
+
+
+class AhvMachineArgs(LocationArgs):
+    """An AHV virtual machine: a node, an image's builder or a single VM."""
+
     image: NotRequired[TextInput]
     """A name or UUID. In a cluster, the image's name must contain the Kubernetes version."""
     image_ref: NotRequired[ImageRef]

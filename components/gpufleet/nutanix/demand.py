@@ -23,5 +23,7 @@ class Demand:
     cluster: ClusterSettings | None = None
     storage_container: str | None = None
     held: bool = False
+    location_at: At | None = None
+    """Where its Prism Element and subnets were written, if that is not beside its other keys."""
     builds_image: str | None = None
     """For a builder, the image whose existence makes it unnecessary."""

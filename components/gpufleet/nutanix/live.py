@@ -37,7 +37,7 @@ def _check(lookup: Lookup, demands: Sequence[Demand]) -> None:
             continue
         _check_image(lookup, demand)
         _check_project_and_categories(lookup, demand)
-        with _reported(demand.at.prism_element, Rule.PRISM_ELEMENT):
+        with _reported((demand.location_at or demand.at).prism_element, Rule.PRISM_ELEMENT):
             element = lookup.element(str(demand.machine.prism_element))
             _check_subnets(lookup, demand, element)
             _check_storage_container(lookup, demand, element)
@@ -66,7 +66,7 @@ def _check_project_and_categories(lookup: Lookup, demand: Demand) -> None:
 
 def _check_subnets(lookup: Lookup, demand: Demand, element: Any) -> None:
     for index, name in enumerate(demand.machine.subnets):
-        with _reported(demand.at.subnets[index], Rule.SUBNET):
+        with _reported((demand.location_at or demand.at).subnets[index], Rule.SUBNET):
             subnet = lookup.subnet(str(name), element)
             if demand.cluster:
                 for addresses in _ranges_of(subnet):

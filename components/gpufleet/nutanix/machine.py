@@ -9,7 +9,7 @@ from gpufleet.checks.references import Links, Reference, reference_to
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.checks.waivers import Waivers
-from gpufleet.nutanix.args import AhvMachineArgs, BootType, GpuMode, KernelModules, NutanixGpuArgs
+from gpufleet.nutanix.args import AhvMachineArgs, BootType, GpuMode, KernelModules, LocationArgs, NutanixGpuArgs
 from gpufleet.nvidia.sharing import MachineGpus
 from gpufleet.values.outputs import Text
 from gpufleet.values.wording import quoted
@@ -67,6 +67,12 @@ class OwnImage:
 
 
 @dataclass(frozen=True)
+class Location:
+    prism_element: Text
+    subnets: Sequence[Text]
+
+
+@dataclass(frozen=True)
 class Machine:
     prism_element: Text
     subnets: Sequence[Text]
@@ -94,15 +100,33 @@ def is_uuid(text: str) -> bool:
     return bool(_UUID.fullmatch(text))
 
 
-def resolve_machine(args: AhvMachineArgs, at: At, *, needs_image: bool = True, missing_at: At | None = None) -> Machine:
-    """A missing key is reported at `missing_at`: the one place that would supply it to every machine."""
-    missing_at = missing_at or at
+def resolve_location(args: LocationArgs, at: At, missing_at: At) -> Location:
     if "prism_element" not in args:
         missing_at.prism_element.error(Rule.REQUIRED, "every machine needs a Prism Element; add its name or UUID")
     subnets = args.get("subnets", [])
     if not 0 < len(subnets) <= _MOST_SUBNETS:
         subnets_at = at.subnets if "subnets" in args else missing_at.subnets
         subnets_at.error(Rule.REQUIRED, f"every machine needs 1 to {_MOST_SUBNETS} subnets; list their names or UUIDs")
+    return Location(
+        at.prism_element.checked(args["prism_element"], _name_or_uuid) if "prism_element" in args else "",
+        [at.subnets[index].checked(subnet, _name_or_uuid) for index, subnet in enumerate(subnets)],
+    )
+
+
+def resolve_machine(
+    args: AhvMachineArgs,
+    at: At,
+    *,
+    needs_image: bool = True,
+    missing_at: At | None = None,
+    location: Location | None = None,
+) -> Machine:
+    """A missing key is reported at `missing_at`: the one place that would supply it to every machine.
+
+    `location` is for a machine whose own keys do not say where it runs.
+    """
+    missing_at = missing_at or at
+    location = location or resolve_location(args, at, missing_at)
     if "image" in args and "image_ref" in args:
         at.image_ref.error(Rule.IMAGE, "a machine has one image; remove this or `image`")
     elif needs_image and "image" not in args and "image_ref" not in args:
@@ -113,8 +137,8 @@ def resolve_machine(args: AhvMachineArgs, at: At, *, needs_image: bool = True, m
         return "" if value is None else at.checked(value, _name_or_uuid)
 
     machine = Machine(
-        prism_element=entity(args.get("prism_element"), at.prism_element),
-        subnets=[entity(subnet, at.subnets[index]) for index, subnet in enumerate(subnets)],
+        prism_element=location.prism_element,
+        subnets=location.subnets,
         image="" if own_image else entity(args.get("image"), at.image),
         own_image=own_image,
         gpu=_gpu_request(args["gpu"], at.gpu) if "gpu" in args else None,

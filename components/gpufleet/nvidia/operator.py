@@ -1,7 +1,7 @@
 """Helm values for NVIDIA's GPU Operator, and the Secrets that go beside it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from gpufleet.editions import Edition
 from gpufleet.nvidia.args import DriverSource
@@ -52,6 +52,13 @@ def with_required_env(values: Json, nodes: Sequence[NodeGpus]) -> Json:
         # The device plugin reads its config only when it starts. Restarting it disturbs no running Pod.
         checksum = when_known(value_at(values, "devicePlugin.config.data"), digest)
         values = _with_env(values, "devicePlugin", _CHECKSUM, checksum)
+    return values
+
+
+def with_driver_env(values: Json, variables: Mapping[str, str]) -> Json:
+    """For the container that builds the driver, which downloads the kernel's headers."""
+    for name, value in variables.items() if value_at(values, "driver.enabled", True) else ():
+        values = _with_env(values, "driver", name, value)
     return values
 
 

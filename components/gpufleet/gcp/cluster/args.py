@@ -31,7 +31,13 @@ class GcpNetworkArgs(TypedDict):
     name: NotRequired[TextInput]
     """Default: a new network named after the cluster, which is deleted with it."""
     subnet: NotRequired[TextInput]
-    """A subnet of an existing network. Default: the automatic one."""
+    """A subnet of an existing network, or the name of a new one's. Default: the automatic one."""
+    host_project: NotRequired[str]
+    """The project that shares the network, for a Shared VPC. Default: the one in `name`, if that is a link."""
+    subnet_cidr: NotRequired[str]
+    """Gives a new network one subnet, of this range. Default: automatic subnets, in `10.128.0.0/9`."""
+    mtu: NotRequired[int]
+    """A new network's MTU, up to 8896, which Calico follows. Default: 1460."""
     egress: NotRequired[Egress]
     """`existing-nat` or `public-ip` for an existing network; `new-nat` (default) for a new one."""
     api_from: NotRequired[list[str]]

@@ -3,15 +3,24 @@
 from gpufleet.capi.infrastructure import Cause, Infrastructure
 from gpufleet.checks.losses import FREE, Modelled
 from gpufleet.gcp.cluster.claims import live_claims
-from gpufleet.values.trees import Json, value_at
+from gpufleet.gcp.cluster.network import DEFAULT_MTU
+from gpufleet.values.trees import Json, list_at, map_at, value_at
 
 
 def _fixed_in(item: Json) -> Json:
-    """CAPG accepts another network, and leaves the old one billing."""
+    """CAPG accepts another network, and leaves the old one billing. It never updates one, nor a subnet."""
     if item["kind"] != "GCPCluster":
         return {}
     fixed = {key: value_at(item, f"spec.{key}") for key in ("project", "region", "network.name")}
-    return fixed | {"network.hostProject": value_at(item, "spec.network.hostProject", "none")}
+    network = map_at(item, "spec.network")
+    subnet = next(iter(list_at(network, "subnets")), None) if network.get("autoCreateSubnetworks") is False else None
+    mtu = value_at(network, "mtu", DEFAULT_MTU)
+    return fixed | {
+        "network.hostProject": value_at(network, "hostProject", "none"),
+        "network.mtu": str(mtu) if isinstance(mtu, int) else None,
+        "network.subnetCidr": value_at(subnet, "cidrBlock", "none"),
+        "network.subnet": value_at(subnet, "name"),
+    }
 
 
 CAPG = Infrastructure(
@@ -48,6 +57,8 @@ CAPG = Infrastructure(
         "spec.project": Modelled("project"),
         "spec.region": Modelled("region"),
         "network.name": Modelled("network.name"),
+        "network.hostProject": Modelled("network.hostProject"),
+        "network.mtu": Modelled("network.mtu"),
         "network.minPortsPerVm": FREE,
         "spec.credentialsRef": Modelled("credentials"),
         "spec.failureDomains": Modelled("controlPlane.zones"),

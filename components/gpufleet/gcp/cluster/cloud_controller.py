@@ -1,5 +1,6 @@
 """The manifest of Google's cloud controller manager, for which upstream publishes no chart."""
 
+from gpufleet.capi.proxy import env_list
 from gpufleet.capi.rbac import rule
 from gpufleet.gcp.cluster.plan import ClusterPlan
 from gpufleet.values.outputs import Text, when_known
@@ -14,6 +15,7 @@ _RBAC = "rbac.authorization.k8s.io"
 def cloud_controller_manifest(plan: ClusterPlan, image: str) -> Text:
     config = {
         "project-id": plan.project,
+        "network-project-id": plan.vpc.host_project,
         "network-name": plan.vpc.name,
         "subnetwork-name": plan.vpc.subnet,
         "node-tags": f"{plan.settings.name}-node",
@@ -25,7 +27,7 @@ def cloud_controller_manifest(plan: ClusterPlan, image: str) -> Text:
         return to_yaml(
             _object("v1", "ConfigMap", data={"cloud.config": ini}),
             *_permissions(),
-            _daemon_set(plan.settings.name, image, digest(ini)),
+            _daemon_set(plan, image, digest(ini)),
         )
 
     return when_known(config, manifest)
@@ -69,7 +71,7 @@ def _permissions() -> list[Json]:
     ]
 
 
-def _daemon_set(cluster: str, image: str, config_digest: str) -> Json:
+def _daemon_set(plan: ClusterPlan, image: str, config_digest: str) -> Json:
     container = {
         "name": _NAME,
         "image": image,
@@ -77,12 +79,13 @@ def _daemon_set(cluster: str, image: str, config_digest: str) -> Json:
             "/cloud-controller-manager",
             "--cloud-provider=gce",
             "--cloud-config=/etc/gce/cloud.config",
-            f"--cluster-name={cluster}",
+            f"--cluster-name={plan.settings.name}",
             # The route and IPAM controllers are left out: the CNI does that work, and IPAM needs alias ranges.
             "--controllers=cloud-node,cloud-node-lifecycle,service",
             "--configure-cloud-routes=false",
             "--leader-elect=true",
         ],
+        **({"env": env_list(plan.proxy)} if plan.proxy else {}),
         "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
         "volumeMounts": [{"name": "config", "mountPath": "/etc/gce", "readOnly": True}],
     }

@@ -75,7 +75,7 @@ def _check_reachable(plane: ControlPlane, vpc: Vpc, settings: ClusterSettings, a
             "nothing is connected to a new network, so the management cluster cannot reach an internal endpoint in "
             "it; set `network.name` to one that it can reach, or use public",
         )
-    elif not has_sources:
+    elif not has_sources and not vpc.host_project:
         waivers.doubt(
             at,
             Rule.ENDPOINT_ACCESS,

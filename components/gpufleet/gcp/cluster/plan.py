@@ -14,6 +14,7 @@ from gpufleet.capi.networks import resolve_network
 from gpufleet.capi.objects import Manifests
 from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.pool import check_first_names
+from gpufleet.capi.proxy import Proxy, resolve_proxy
 from gpufleet.capi.settings import ClusterSettings, resolve_settings
 from gpufleet.checks.credentials import CredentialsArgs, Encrypted, require
 from gpufleet.checks.report import At
@@ -43,6 +44,7 @@ class ClusterPlan:
     region: str
     vpc: Vpc
     firewall: Firewall
+    proxy: Proxy | None
     credentials: CredentialsArgs | None
     control_plane: ControlPlane
     pools: Sequence[GcpPool]
@@ -83,7 +85,14 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         resolved.append(resolve_gcp_pool(name, pool_args, context, control_plane, pool_at))
     pools = [pool for pool, _ in resolved]
     check_first_names([pool.pool for pool in pools], at)
-    network.check_room_for(control_plane.replicas + sum(pool.pool.size.max for pool in pools), 26, at)
+    vpc_args = args.get("network", {})
+    vpc = resolve_vpc(vpc_args, settings, project, region, at.network)
+    most_nodes = control_plane.replicas + sum(pool.pool.size.max for pool in pools)
+    network.check_room_for(most_nodes, 26, at)
+    vpc.check_room_for(most_nodes, at.network)
+    proxy = (
+        resolve_proxy(args["proxy"], network, at.proxy).bypassed_for(vpc.local_addresses) if "proxy" in args else None
+    )
     operator = resolve_gpu_operator(
         driver,
         addons.get("gpu_operator", {}),
@@ -91,12 +100,11 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         [pool.pool for pool in pools],
         [node for _, node in resolved if node],
         at,
+        proxy=proxy,
         cluster_has_nfd=False,
         vgpu_needs_license=False,
     )
     _check_drivers(pools, operator, at)
-    vpc_args = args.get("network", {})
-    vpc = resolve_vpc(vpc_args, settings, project, at.network)
     api_sources = resolve_api_sources(vpc_args.get("api_from", []), control_plane, vpc, settings, at.network.api_from)
     return ClusterPlan(
         settings=settings,
@@ -104,6 +112,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         region=region,
         vpc=vpc,
         firewall=resolve_firewall(api_sources, vpc_args.get("ssh_from", []), vpc, settings, at.network),
+        proxy=proxy,
         credentials=_google_credentials(args["credentials"], at.credentials) if "credentials" in args else None,
         control_plane=control_plane,
         pools=pools,
@@ -111,7 +120,9 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         autoscaler_image=resolve_autoscaler(
             addons.get("autoscaler", {}), settings, [pool.pool for pool in pools], at.addons.autoscaler
         ),
-        cni=resolve_chart(calico_chart(settings), addons.get("cni", {}), control_plane.machine.waivers, at.addons.cni),
+        cni=resolve_chart(
+            calico_chart(settings, vpc.mtu), addons.get("cni", {}), control_plane.machine.waivers, at.addons.cni
+        ),
         gpu_operator=operator,
     )
 

@@ -14,6 +14,7 @@ from gpufleet.capi.machine_sets import machine_sets_in
 from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import KubeObject, Manifests, Renderer
 from gpufleet.capi.pool import health_check
+from gpufleet.capi.proxy import proxy_setup
 from gpufleet.checks.references import Links
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.claims import claims
@@ -33,7 +34,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     settings, plane = plan.settings, plan.control_plane
     render = Renderer(settings)
     *credentials, infrastructure = _infrastructure(plan, render)
-    setup = NodeSetup(users=settings.ssh_users)
+    setup = NodeSetup(users=settings.ssh_users) + proxy_setup(plan.proxy)
     bootstrap = control_plane_bootstrap(plane.kubelet, plane.api_server, setup)
     template, control_plane = render_control_plane(render, machine_spec(plan, plane), plane.replicas, bootstrap)
     if plane.internal and settings.edition.joins_through_internal_endpoint:
@@ -62,6 +63,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
 
 def _identity(plan: ClusterPlan, render: Renderer) -> KubeObject:
     internal = plan.control_plane.internal
+    stated = {"hostProject": plan.vpc.host_project, "subnetCidr": plan.vpc.subnet_cidr, "mtu": plan.vpc.mtu}
     return render.identity(
         {
             "project": plan.project,
@@ -72,6 +74,7 @@ def _identity(plan: ClusterPlan, render: Renderer) -> KubeObject:
             "controlPlane.zones": ", ".join(plan.control_plane.zones) or "the whole region",
             "credentials": "a key of its own" if plan.credentials else "the controller's identity",
             **({"network.subnet": plan.vpc.subnet or plan.vpc.name} if internal else {}),
+            **{f"network.{key}": str(value) for key, value in stated.items() if value},
         }
     )
 
@@ -83,6 +86,8 @@ def _infrastructure(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
         "region": plan.region,
         "network": {
             "name": plan.vpc.name,
+            "hostProject": plan.vpc.host_project,
+            "mtu": plan.vpc.mtu,
             "minPortsPerVm": _NAT_PORTS_PER_VM if plan.vpc.is_new and not plan.vpc.public_ips else None,
             "firewall": {"firewallRules": plan.firewall.rules(plan.settings.name)},
         },
@@ -90,9 +95,13 @@ def _infrastructure(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
     }
     # A live load balancer can take neither other zones nor global access, so these defaults hold only at creation.
     frozen = ["spec.failureDomains"] if plane.default_zones else []
+    # An automatic subnet has its network's name.
+    subnet = {"name": plan.vpc.subnet or plan.vpc.name, "region": plan.region}
+    if cidr := plan.vpc.subnet_cidr:
+        spec["network"] |= {"autoCreateSubnetworks": False, "subnets": [subnet | {"cidrBlock": str(cidr)}]}
     if plane.internal:
-        # CAPG looks for the load balancer's subnet only among those listed. An automatic one has its network's name.
-        spec["network"]["subnets"] = [{"name": plan.vpc.subnet or plan.vpc.name, "region": plan.region}]
+        # CAPG looks for the load balancer's subnet only among those listed.
+        spec["network"].setdefault("subnets", [subnet])
         spec["loadBalancer"] = {"loadBalancerType": "Internal"}
         if plan.settings.edition.internal_endpoint_is_global:
             spec["loadBalancer"]["internalLoadBalancer"] = {"internalAccess": "Global"}

@@ -47,7 +47,9 @@ def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
         )
 
     vms = VmNames.suffixed(f"{settings.name}-{control_plane.ROLE}")
-    needs = ClusterNeeds(settings, vpc.name, vpc.subnet, vpc.is_new, plane.zones or plane.default_zones)
+    needs = ClusterNeeds(
+        settings, vpc.name, vpc.subnet, vpc.is_new, plane.zones or plane.default_zones, vpc.host_project, vpc.mtu
+    )
     yield replace(demand(control_plane.ROLE, plane, plane.size, plane.zones, vms, plane.place), cluster=needs)
     for each in plan.pools:
         deployments = (deployment_name(settings.name, each.pool.first_name, zone) for zone in each.sizes)

@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 from gpufleet.capi.args import ApiServerArgs, ChartArgs, ClusterArgs, ImageAddonArgs, PoolArgs
 from gpufleet.checks.credentials import CredentialsArgs
-from gpufleet.nutanix.args import NutanixMachineArgs, PrismArgs
+from gpufleet.nutanix.args import LocationArgs, NutanixMachineArgs, PrismArgs
 
 
 class ControlPlaneEndpointArgs(TypedDict):
@@ -37,6 +37,16 @@ class NutanixControlPlaneArgs(NutanixMachineArgs):
 class NutanixPoolArgs(NutanixMachineArgs, PoolArgs):
     """A pool of nodes. `gpuTaint` defaults to false and, with a GPU, `rollout.maxSurge` to 0."""
 
+    failure_domain: NotRequired[str]
+    """One of the cluster's `failureDomains`, in place of `prismElement` and `subnets`. Default: none."""
+
+
+class LoadBalancerArgs(TypedDict):
+    """MetalLB, for Services of type LoadBalancer."""
+
+    addresses: list[str]
+    """Free addresses in the nodes' subnet, each item like `10.0.0.60-10.0.0.69`, `10.0.0.64/28` or `10.0.0.60`."""
+
 
 class NutanixAddonsArgs(TypedDict):
     """The add-ons that gpufleet installs beside CAREN's."""
@@ -45,6 +55,8 @@ class NutanixAddonsArgs(TypedDict):
     """NVIDIA's GPU Operator, if a pool has GPUs."""
     autoscaler: NotRequired[ImageAddonArgs]
     """The cluster autoscaler, in the management cluster, if a pool is autoscaled. From edition 2."""
+    load_balancer: NotRequired[LoadBalancerArgs]
+    """CAREN applies this at creation and with each Kubernetes upgrade. Default: none."""
 
 
 class NutanixClusterArgs(ClusterArgs):
@@ -58,6 +70,11 @@ class NutanixClusterArgs(ClusterArgs):
     """CAREN's ClusterClass, in the cluster's namespace. Default: `nutanix-quick-start`."""
     storage_container: NotRequired[str]
     """Turns on the CSI add-on, with the default storage class `nutanix-volume` here. Default: no CSI."""
+    failure_domains: NotRequired[dict[str, LocationArgs]]
+    """Places by name. The control plane spreads over them all, unless it has a `prismElement` of its own.
+    Default: none."""
+    ntp_servers: NotRequired[list[str]]
+    """Time servers for every node. A change rolls them all. Default: the image's."""
     registries: NotRequired[list[RegistryArgs]]
     """Default: none."""
     machine_defaults: NotRequired[NutanixMachineArgs]

@@ -55,6 +55,11 @@ CAPX = Infrastructure(
         "controlPlaneEndpoint.port": Modelled("controlPlaneEndpoint.port"),
         "spec.users": Modelled("sshUsers"),
         "spec.extraAPIServerCertSANs": Modelled("controlPlane.apiServer.certNames"),
+        "spec.proxy": Modelled("proxy"),
+        "spec.ntp": Modelled("ntpServers"),
+        "addons.serviceLoadBalancer": Modelled("addons.loadBalancer"),
+        "nutanix.failureDomains": Modelled("failureDomains"),
+        "spec.failureDomain": Modelled("failureDomain"),
         "cni.provider": FREE,
         # A pool's entry in the topology is patched as a MachineDeployment, whose spec becomes that entry.
         "spec.class": FREE,

@@ -1,11 +1,16 @@
 """What a cluster takes on its Prism Central."""
 
+import ipaddress
+import itertools
 from collections.abc import Iterator
 
 from gpufleet.capi.objects import cluster_name_of
+from gpufleet.checks.addresses import address_in
 from gpufleet.checks.claims import Claim
 from gpufleet.nutanix.cluster.edits import config_of
-from gpufleet.values.trees import Json, map_at, value_at
+from gpufleet.values.trees import Json, list_at, map_at, value_at
+
+_MOST_ADDRESSES = 1024
 
 
 def claims_of(item: Json) -> Iterator[Claim]:
@@ -24,3 +29,11 @@ def claims_of(item: Json) -> Iterator[Claim]:
     yield Claim(f"the name {cluster_name_of(item)} on {prism}", fix)
     if isinstance(host := value_at(settings, "controlPlaneEndpoint.host"), str):
         yield Claim(f"the address {host} on {prism}", "give each cluster its own `controlPlaneEndpoint.host`")
+    for address in itertools.islice(_load_balancer_addresses(item), _MOST_ADDRESSES):
+        yield Claim(f"the address {address} on {prism}", "give each cluster its own `addons.loadBalancer.addresses`")
+
+
+def _load_balancer_addresses(cluster: Json) -> Iterator[ipaddress.IPv4Address]:
+    for each in list_at(config_of(cluster), "addons.serviceLoadBalancer.configuration.addressRanges"):
+        start, end = (address_in(str(value_at(each, key))) for key in ("start", "end"))
+        yield from map(ipaddress.IPv4Address, range(int(start), int(end) + 1) if start and end else ())

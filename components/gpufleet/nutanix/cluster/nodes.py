@@ -15,6 +15,7 @@ from gpufleet.machines.sizes import resolve_size
 from gpufleet.machines.vm_names import VmNames
 from gpufleet.nutanix.args import BootType, NutanixMachineArgs
 from gpufleet.nutanix.cluster.args import NutanixPoolArgs
+from gpufleet.nutanix.cluster.failure_domains import FailureDomain
 from gpufleet.nutanix.image_versions import check_image_name
 from gpufleet.nutanix.machine import Machine, check_built_in_driver, is_uuid, resolve_machine
 from gpufleet.nvidia.support import GpuNode
@@ -41,6 +42,7 @@ class NutanixPool:
     pool: Pool
     machine: Machine
     node_names: VmNames
+    domain: FailureDomain | None
 
     @property
     def capacity(self) -> Capacity:
@@ -48,11 +50,16 @@ class NutanixPool:
 
 
 def resolve_node_machine(
-    args: NutanixMachineArgs, settings: ClusterSettings, at: At, *, held: bool = False
+    args: NutanixMachineArgs, settings: ClusterSettings, domain: FailureDomain | None, at: At, *, held: bool = False
 ) -> NodeMachine:
     edition = settings.edition
     defaults = {"boot_type": BootType(edition.node_boot_type), **(edition.gpu_node_size if "gpu" in args else {})}
-    machine = resolve_machine(with_defaults(defaults, args), at, missing_at=at.entry.machine_defaults)
+    machine = resolve_machine(
+        with_defaults(defaults, args),
+        at,
+        missing_at=at.entry.machine_defaults,
+        location=domain.location if domain else None,
+    )
     waivers = Waivers(
         allowed_rules(args.get("allow", []), [Lifted.NODE, Lifted.NUTANIX_NODE], at.allow),
         edition.refuses_likely_failures,
@@ -112,12 +119,18 @@ def _check_machine(
 
 
 def resolve_nutanix_pool(
-    name: str, args: NutanixPoolArgs, settings: ClusterSettings, at: At, *, own_sharing_config: bool
+    name: str,
+    args: NutanixPoolArgs,
+    settings: ClusterSettings,
+    domain: FailureDomain | None,
+    at: At,
+    *,
+    own_sharing_config: bool,
 ) -> tuple[NutanixPool, GpuNode | None]:
     """The pool and, if it has GPUs, what the driver's rules need to know of its nodes."""
     longest = max(1, LONGEST_CLUSTER_AND_POOL - len(settings.name))
     check_pool_names(name, args, at, longest=longest, why=", so that its nodes' names are not cut")
-    node = resolve_node_machine(args, settings, at, held=args.get("hold_upgrade", False))
+    node = resolve_node_machine(args, settings, domain, at, held=args.get("hold_upgrade", False))
     machine = node.machine
     pool = resolve_pool(
         name,
@@ -146,7 +159,7 @@ def resolve_nutanix_pool(
                 Rule.LABEL,
                 f"nothing on Nutanix can put {quoted(key)} on a Node; give it a domain of your own, like {example}",
             )
-    resolved = NutanixPool(pool, machine, VmNames.suffixed(f"{settings.name}-{pool.first_name}", times=3))
+    resolved = NutanixPool(pool, machine, VmNames.suffixed(f"{settings.name}-{pool.first_name}", times=3), domain)
     if not pool.gpus:
         return resolved, None
     gpu_node = GpuNode(

@@ -15,6 +15,7 @@ from gpufleet.capi.objects import Manifests
 from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.patches import Budget, apply_patches
 from gpufleet.capi.pool import Pool, check_first_names
+from gpufleet.capi.proxy import Proxy, resolve_proxy
 from gpufleet.capi.settings import (
     ClusterSettings,
     resolve_control_plane_replicas,
@@ -35,6 +36,14 @@ from gpufleet.nutanix.cluster.args import (
     RegistryArgs,
 )
 from gpufleet.nutanix.cluster.capx import CAPX
+from gpufleet.nutanix.cluster.failure_domains import (
+    FailureDomain,
+    domain_of_pool,
+    domains_of_control_plane,
+    resolve_failure_domains,
+    warn_of_unused,
+)
+from gpufleet.nutanix.cluster.load_balancer import AddressRange, resolve_addresses
 from gpufleet.nutanix.cluster.nodes import (
     LONGEST_CLUSTER_AND_POOL,
     NutanixPool,
@@ -43,14 +52,15 @@ from gpufleet.nutanix.cluster.nodes import (
 )
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
 from gpufleet.nutanix.machine import Machine
+from gpufleet.nvidia.operator import env_of
 from gpufleet.values.trees import Json, value_at
-from gpufleet.values.wording import quoted
+from gpufleet.values.wording import quoted, suggestion
 
 # CAREN's two variables, and each pool's entry, are items of the Cluster's lists, which a merge could only replace
 # whole. So a patch names them by these kinds.
 CLUSTER_CONFIG, WORKER_CONFIG, DEPLOYMENT = "NutanixClusterConfig", "NutanixWorkerNodeConfig", "MachineDeployment"
 _ALTERNATIVES = ({"image", "image_ref"}, {"name", "device_id"})
-_MOST_REGISTRIES = 32
+_MOST_REGISTRIES, _MOST_NTP_SERVERS = 32, 16
 _API_PORT = 6443
 _ALLOW_HINT = ". If you know better, set `controlPlane.allow` to [endpoint]"
 # The hosts whose logins CAREN's credential providers can fetch by themselves.
@@ -75,9 +85,14 @@ class ClusterPlan:
     host: str
     port: int
     cert_names: Sequence[str]
+    proxy: Proxy | None
+    ntp_servers: Sequence[str]
+    load_balancer: Sequence[AddressRange]
+    failure_domains: Sequence[FailureDomain]
     storage_container: str | None
     registries: Sequence[Registry]
     control_plane: Machine
+    control_plane_domains: Sequence[FailureDomain]
     control_plane_kubelet: Kubelet
     control_plane_waivers: Waivers
     control_plane_size: Size
@@ -99,7 +114,9 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     defaults, own_plane = args.get("machine_defaults", {}), args.get("control_plane", NutanixControlPlaneArgs())
     plane_args, plane_at = control_plane_args(defaults, own_plane, settings.edition, at.control_plane, _ALTERNATIVES)
     replicas = resolve_control_plane_replicas(plane_args.get("replicas", 1), plane_at.replicas)
-    plane = resolve_node_machine(plane_args, settings, plane_at)
+    domains = resolve_failure_domains(args.get("failure_domains", {}), settings.name, at.failure_domains)
+    plane_domains = domains_of_control_plane(own_plane, domains, at.failure_domains)
+    plane = resolve_node_machine(plane_args, settings, next(iter(plane_domains), None), plane_at)
     if plane.machine.vcpus < 2:
         plane_at.vcpu_sockets.error(Rule.CONTROL_PLANE, "kubeadm needs 2 vCPUs on a control plane; raise this")
     addons, driver = args.get("addons", {}), args.get("driver", {})
@@ -109,8 +126,15 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     resolved = []
     for name, own in sorted(args.get("pools", {}).items()):
         pool_args, pool_at = with_machine_defaults(defaults, own, settings.edition, at.pools[name], _ALTERNATIVES)
-        resolved.append(resolve_nutanix_pool(name, pool_args, settings, pool_at, own_sharing_config=own_configs))
+        domain = domain_of_pool(own, domains, at.pools[name])
+        if domains and not domain and "prism_element" not in pool_args:
+            pool_at.failure_domain.error(Rule.REQUIRED, f"a pool runs in one place; {suggestion('', domains)}")
+            domain = next(iter(domains.values()))
+        resolved.append(
+            resolve_nutanix_pool(name, pool_args, settings, domain, pool_at, own_sharing_config=own_configs)
+        )
     pools = [pool for pool, _ in resolved]
+    warn_of_unused(domains, [*plane_domains, *(pool.domain for pool in pools)], at.failure_domains)
     check_first_names([pool.pool for pool in pools], at)
     network.check_room_for(replicas + sum(pool.pool.size.max for pool in pools), 24, at)
     cluster_class = args.get("cluster_class", "nutanix-quick-start")
@@ -121,6 +145,20 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     host, port = _api_address(args["control_plane_endpoint"], prism, settings, at.control_plane_endpoint)
     _check_endpoint_works(host, port, added, plane.waivers, at.control_plane_endpoint)
     _warn_of_older_defaults(settings, added, at)
+    hosts = {"the control plane": host, "Prism Central": prism.host}
+    proxy = resolve_proxy(args["proxy"], network, at.proxy).bypassed_for(hosts.values()) if "proxy" in args else None
+    operator = resolve_gpu_operator(
+        driver,
+        addons.get("gpu_operator", {}),
+        settings,
+        [pool.pool for pool in pools],
+        [node for _, node in resolved if node],
+        at,
+        proxy=proxy,
+        cluster_has_nfd=True,
+        vgpu_needs_license=True,
+    )
+    _warn_of_patched_proxy(added, operator, at.patches)
     return ClusterPlan(
         settings=settings,
         cluster_class=cluster_class,
@@ -128,24 +166,24 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         host=host,
         port=port,
         cert_names=_cert_names(plane_args.get("api_server", {}), plane_at.api_server),
+        proxy=proxy,
+        ntp_servers=_ntp_servers(args.get("ntp_servers", []), at.ntp_servers),
+        load_balancer=(
+            resolve_addresses(addons["load_balancer"]["addresses"], network, hosts, at.addons.load_balancer.addresses)
+            if "load_balancer" in addons
+            else []
+        ),
+        failure_domains=list(domains.values()),
         storage_container=args.get("storage_container"),
         registries=_registries(args.get("registries", []), at.registries, replaced="imageRegistries" in added),
         control_plane=plane.machine,
+        control_plane_domains=plane_domains,
         control_plane_kubelet=plane.kubelet,
         control_plane_waivers=plane.waivers,
         control_plane_size=Size(replicas, replicas),
         control_plane_place=plane_at.place,
         pools=pools,
-        gpu_operator=resolve_gpu_operator(
-            driver,
-            addons.get("gpu_operator", {}),
-            settings,
-            [pool.pool for pool in pools],
-            [node for _, node in resolved if node],
-            at,
-            cluster_has_nfd=True,
-            vgpu_needs_license=True,
-        ),
+        gpu_operator=operator,
         autoscaler_image=_autoscaler(addons, settings, [pool.pool for pool in pools], at),
     )
 
@@ -165,6 +203,23 @@ def _cert_names(args: ApiServerArgs, at: At) -> list[str]:
         if not is_dns_name(name.strip().lower()):
             at.cert_names[index].error(Rule.CLUSTER_CLASS, "CAREN takes no wildcard or IPv6 address; list each name")
     return names
+
+
+def _ntp_servers(written: Sequence[str], at: At) -> list[str]:
+    if len(written) > _MOST_NTP_SERVERS:
+        at.reject(Rule.LIMIT, f"CAREN takes at most {_MOST_NTP_SERVERS} servers; remove some")
+    servers = [server.strip().lower() for server in written]
+    for index, server in enumerate(servers):
+        if not is_host(server):
+            at[index].error(Rule.NTP, f"{quoted(server)} is not one host; leave out scheme, port and options")
+    return list(dict.fromkeys(servers))
+
+
+def _warn_of_patched_proxy(added: Json, operator: GpuOperator, at: At) -> None:
+    values = operator.chart.values if operator.chart else {}
+    has_proxy = any(name.upper().endswith("_PROXY") for name in env_of(values, "driver"))
+    if added.get("proxy") and value_at(values, "driver.enabled") and not has_proxy:
+        at.warn(Rule.PROXY, "the driver's build does not get this proxy, and could fetch nothing; set `proxy` instead")
 
 
 def _autoscaler(addons: NutanixAddonsArgs, settings: ClusterSettings, pools: Sequence[Pool], at: At) -> str | None:

@@ -11,13 +11,21 @@ from gpufleet.capi.objects import CORE, Manifests, Renderer
 from gpufleet.capi.pool import health_check
 from gpufleet.capi.provider_waits import topology_rolled_out
 from gpufleet.checks.references import Links
+from gpufleet.nutanix.cluster import failure_domains
+from gpufleet.nutanix.cluster.capx import CAPX
 from gpufleet.nutanix.cluster.claims import claims_of
 from gpufleet.nutanix.cluster.edits import check_edit
 from gpufleet.nutanix.cluster.logins import render_login_copies
 from gpufleet.nutanix.cluster.machine_sets import LABEL_RULES, machine_sets_in
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import CLUSTER_CONFIG, DEPLOYMENT, WORKER_CONFIG, ClusterPlan
-from gpufleet.nutanix.cluster.variables import CSI_SECRET, PRISM_SECRET, cluster_config, worker_config
+from gpufleet.nutanix.cluster.variables import (
+    CSI_SECRET,
+    PRISM_SECRET,
+    cluster_config,
+    failure_domain_spec,
+    worker_config,
+)
 from gpufleet.values.outputs import when_known
 from gpufleet.values.trees import Json, pruned
 from gpufleet.values.yaml_writer import to_yaml
@@ -36,8 +44,19 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     config = cluster_config(plan, {role: secret.name for role, secret in secrets.items()}, links)
     config = _patched_spec(render, CLUSTER_CONFIG, config)
     pools = sorted(plan.pools, key=lambda each: each.pool.first_name)
+    domains = [
+        render.object(
+            CAPX.api_version,
+            failure_domains.KIND,
+            f"failure-domain/{each.name}",
+            {"spec": failure_domain_spec(each.location)},
+            name=each.object_name,
+        )
+        for each in plan.failure_domains
+    ]
     foundation = [
         *secrets.values(),
+        *domains,
         *render_login_copies(render, contents, config),
         *resource_set(render, LABEL_RULES, _label_rules(pools)),
         *render_gpu_operator(render, plan.gpu_operator),
@@ -86,7 +105,9 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         claims=list(claims_of(cluster.body)),
         gpu_pools=plan.gpu_operator.managed_pools,
         machine_sets_in=machine_sets_in,
-        check_edit=functools.partial(check_edit, cluster.body, keeps_encryption=_ENCRYPTION in cluster.frozen),
+        check_edit=functools.partial(
+            check_edit, cluster.body, [each.body for each in domains], keeps_encryption=_ENCRYPTION in cluster.frozen
+        ),
     )
 
 
@@ -120,6 +141,7 @@ def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, 
     spec = {
         "name": pool.first_name,
         "class": "default-worker",
+        "failureDomain": nutanix_pool.domain and nutanix_pool.domain.object_name,
         "replicas": pool.size.replicas,
         "rollout": pool.rollout.strategy,
         "deletion": pool.rollout.deletion,

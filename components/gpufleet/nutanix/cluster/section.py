@@ -7,6 +7,7 @@ from gpufleet.checks.report import At
 from gpufleet.machines.vm_names import VmNames
 from gpufleet.nutanix.cluster.args import NutanixClusterArgs
 from gpufleet.nutanix.cluster.capx import CAPX
+from gpufleet.nutanix.cluster.failure_domains import FailureDomain
 from gpufleet.nutanix.cluster.plan import ClusterPlan, check_rendered, plan_cluster
 from gpufleet.nutanix.cluster.render import render_manifests
 from gpufleet.nutanix.costs import cost_line
@@ -34,9 +35,16 @@ def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
         storage_container=plan.storage_container,
         at=at.move_to(plan.control_plane_place),
     )
-    yield plane
+
+    def in_domain(demand: Demand, domain: FailureDomain | None) -> Demand:
+        if not domain:
+            return demand
+        machine = replace(demand.machine, **vars(domain.location))
+        return replace(demand, machine=machine, location_at=at.move_to(domain.place))
+
+    yield from [in_domain(plane, domain) for domain in plan.control_plane_domains] or [plane]
     for each in plan.pools:
-        yield replace(
+        pool = replace(
             plane,
             name=f"{settings.entry}/{each.pool.name}",
             machine=each.machine,
@@ -46,6 +54,7 @@ def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
             held=each.pool.held,
             at=at.move_to(each.pool.place),
         )
+        yield in_domain(pool, each.domain)
 
 
 SECTION = Section(

@@ -8,7 +8,7 @@ from gpufleet.capi.objects import SecretName
 from gpufleet.checks.references import Links
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import ClusterPlan
-from gpufleet.nutanix.machine import Machine, is_uuid
+from gpufleet.nutanix.machine import Location, Machine, is_uuid
 from gpufleet.values.outputs import Text, when_known
 from gpufleet.values.trees import Json, pruned
 
@@ -36,6 +36,11 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
             },
             "snapshotController": _HELM,
         }
+    if plan.load_balancer:
+        ranges = [{"start": str(each.start), "end": str(each.end)} for each in plan.load_balancer]
+        addons["serviceLoadBalancer"] = {"provider": "MetalLB", "configuration": {"addressRanges": ranges}}
+    plane, proxy = _machine_details(plan.control_plane, links, placed=not plan.control_plane_domains), plan.proxy
+    plane["nutanix"]["failureDomains"] = [each.object_name for each in plan.control_plane_domains]
     config = {
         "nutanix": {
             "controlPlaneEndpoint": {"host": plan.host, "port": plan.port, "virtualIP": {"provider": "KubeVIP"}},
@@ -46,8 +51,11 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
                 **credentials(PRISM_SECRET),
             },
         },
-        "controlPlane": _machine_details(plan.control_plane, links) | _kubelet(plan.control_plane_kubelet),
+        "controlPlane": plane | _kubelet(plan.control_plane_kubelet),
         "addons": addons,
+        # CAREN adds the addresses inside the cluster by itself.
+        "proxy": proxy and {"http": proxy.http, "https": proxy.https, "additionalNo": list(proxy.exceptions)},
+        "ntp": {"servers": list(plan.ntp_servers)},
         "users": [user.manifest for user in plan.settings.ssh_users],
         "extraAPIServerCertSANs": list(plan.cert_names),
         "imageRegistries": [{"url": registry.url, **credentials(registry.role)} for registry in plan.registries],
@@ -62,17 +70,31 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
 
 def worker_config(pool: NutanixPool, links: Links) -> Json:
     taints = [taint.manifest for taint in pool.pool.taints]
-    return pruned({**_machine_details(pool.machine, links), **_kubelet(pool.pool.kubelet), "taints": taints})
+    return pruned(
+        {
+            **_machine_details(pool.machine, links, placed=not pool.domain),
+            **_kubelet(pool.pool.kubelet),
+            "taints": taints,
+        }
+    )
 
 
 def _kubelet(kubelet: Kubelet) -> Json:
     return {"kubeletConfiguration": {"maxPods": kubelet.max_pods}}
 
 
-def _machine_details(machine: Machine, links: Links) -> Json:
+def failure_domain_spec(location: Location) -> Json:
+    return {
+        "prismElementCluster": _identifier(location.prism_element),
+        "subnets": list(map(_identifier, location.subnets)),
+    }
+
+
+def _machine_details(machine: Machine, links: Links, *, placed: bool) -> Json:
+    """`placed` is false in a failure domain, where CAREN refuses a Prism Element and subnets."""
     details = {
-        "cluster": _identifier(machine.prism_element),
-        "subnets": [_identifier(subnet) for subnet in machine.subnets],
+        "cluster": _identifier(machine.prism_element) if placed else None,
+        "subnets": [_identifier(subnet) for subnet in machine.subnets] if placed else None,
         "image": {"type": "uuid", "uuid": machine.image_in(links)} if machine.own_image else _identifier(machine.image),
         "bootType": machine.boot_type.value,
         "vcpuSockets": machine.vcpu_sockets,
