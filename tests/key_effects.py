@@ -39,6 +39,7 @@ OWN_DRIVER = {"driver": {"repository": "registry.invalid"}}
 OPS = {"sshUsers": [{"name": "ops", "keys": [SSH_KEY]}]}
 PROXIED = {"proxy": {"https": "http://proxy.invalid"}}
 IN_A_DOMAIN = {"failureDomains": {"gpu": {"prismElement": "pe-2", "subnets": ["vlan-20"]}}}
+KEYLESS = {"registries": [{"url": "gcr.io"}]}
 OIDC = {"oidc": {"issuerUrl": "https://login.invalid", "clientId": "a"}}
 NOT_ON_A_CONTROL_PLANE = r"error: \S+controlPlane.gpu: no workload"
 
@@ -89,6 +90,10 @@ EFFECTS = {
     "proxy.http": E("http://canary.invalid", "(HTTP_PROXY=|http:)http://canary", PROXIED),
     "proxy.https": E("http://canary.invalid", "(HTTPS_PROXY=|https:)http://canary", PROXIED),
     "proxy.noProxy": E(["canary.invalid"], ",canary.invalid", PROXIED),
+    "registries.url": E("canary-docker.pkg.dev", "(url:https://|- )canary", KEYLESS),
+    "registries.credentials": E("other", "canary-password|YTpjYW5hcnktcGFzc3dvcmQ=", KEYLESS),
+    "registries.caBundle": E(CERTIFICATE, "BEGIN CERTIFICATE", KEYLESS),
+    "registries.mirror": E(True, "_default/hosts.toml|globalImageRegistryMirror", KEYLESS),
     "patches.kind": E("Canary", r"no object here has the kind 'Canary'", PATCHED),
     "patches.json": E(
         [{"op": "add", "path": "/spec/minReadySeconds", "value": 77}],
@@ -246,8 +251,6 @@ EFFECTS = {
     "addons.loadBalancer.addresses": E(["10.0.0.77"], "start:10.0.0.77"),
     "clusterClass": E("canary", "classRef:{name:canary"),
     "storageContainer": E("canary", "storageContainer:canary"),
-    "registries.url": E("canary.pkg.dev", "url:https://canary", {"registries": [{"url": "gcr.io"}]}),
-    "registries.credentials": E("other", "canary-password", {"registries": [{"url": "gcr.io"}]}),
     "nutanixClusters.driver.signed": E(True, r"warning: \S+driver.signed"),
     # Images and VMs on Nutanix
     "userData": E("#!canary", "value:IyFjYW5hcnk="),

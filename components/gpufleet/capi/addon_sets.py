@@ -13,6 +13,7 @@ from gpufleet.nvidia.facts import chart_needed_for
 from gpufleet.values.trees import Json, map_at, merged, value_at
 
 _PART_OF_A_POOL = ("KubeadmControlPlane", "MachineDeployment", "MachineHealthCheck")
+_NEW_NODES_ONLY = "a node reads this when it boots, so those that run keep the old login or authority"
 _ON_REMOVAL = {
     ("HelmChartProxy", "cni"): "Calico is uninstalled, and no Pod has a network until you install another CNI",
     ("HelmChartProxy", "gpu-operator"): "the driver and the device plugin are uninstalled, and any GPU Pod fails",
@@ -41,7 +42,21 @@ def addon_sets(manifests: Manifests, objects: Sequence[Json]) -> Iterator[Machin
             content = {"data": Hidden(item.get(PAYLOAD_KEYS[kind]))}
         is_addon = kind == "ClusterResourceSet" and on_removal
         label = name if is_addon else f"{'/'.join(filter(None, [settings.entry, role]))} ({kind})"
-        yield MachineSet(label, NONE, {EVERYWHERE: {}}, settings=content, on_removal=on_removal, is_minor=not is_addon)
+        yield MachineSet(
+            name=label,
+            size=NONE,
+            specs={EVERYWHERE: {}},
+            settings=content,
+            side_effects={"data": _NEW_NODES_ONLY} if kind == "Secret" and _is_read_at_boot(item) else {},
+            on_removal=on_removal,
+            is_minor=not is_addon,
+        )
+
+
+def _is_read_at_boot(secret: Json) -> bool:
+    """Of our Secrets, only a registry's has any of these keys."""
+    keys = [*map_at(secret, "stringData"), *map_at(secret, "data")]
+    return any(key in ("password", "ca.crt", "config.json") for key in keys)
 
 
 def _chart_set(name: str, proxy: Json, on_removal: str | None, *, is_operator: bool) -> MachineSet:

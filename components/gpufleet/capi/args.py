@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
+from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.editions import EntryArgs
 from gpufleet.nvidia.args import DriverArgs, SharingArgs
 
@@ -73,6 +74,19 @@ class ProxyArgs(TypedDict):
     """Its URL, for HTTPS, such as `http://proxy.example.com:3128`. Default: none."""
     no_proxy: NotRequired[list[str]]
     """Hosts, domains and ranges that bypass it, besides the cluster's own. Default: none."""
+
+
+class RegistryArgs(TypedDict):
+    """A container registry that needs a login or a private authority, or that mirrors the others."""
+
+    url: str
+    """Such as `https://docker.io`. A path limits a login to the images below it."""
+    credentials: NotRequired[CredentialsArgs]
+    """Credentials with a `username` and a `password`. A cloud's own registry may go without. Default: none."""
+    ca_bundle: NotRequired[str]
+    """The PEM certificates that the registry's is signed by. Default: the public authorities."""
+    mirror: NotRequired[bool]
+    """Asks this registry first for the images of all others. Default: false."""
 
 
 class OidcArgs(TypedDict):
@@ -178,6 +192,8 @@ class ClusterArgs(EntryArgs):
     """Logins on every node. A change rolls them all. Default: none."""
     proxy: NotRequired[ProxyArgs]
     """For the nodes, the container runtime and the driver's build. A change rolls every node. Default: none."""
+    registries: NotRequired[list[RegistryArgs]]
+    """Adding or removing one rolls every node. Default: none."""
     driver: NotRequired[DriverArgs]
     """The NVIDIA driver."""
     deletion_protection: NotRequired[bool]

@@ -44,6 +44,7 @@ def keep_held(manifests: Manifests, before: Before, at: At) -> Manifests:
             templates = [index.get((each.get("kind", ""), each.get("name", ""))) for each in references]
             if machine_and_bootstrap := all(templates) and list(filter(None, templates)):
                 bodies |= _as_before(item, donor, machine_and_bootstrap, pool, manifests.settings.version, at)
+                _check_secrets_stay(machine_and_bootstrap[1], manifests, index, at.move_to(pool.place))
                 plugin_configs.update(_plugin_configs_named(machine_and_bootstrap[1]))
     return manifests.with_bodies(bodies | dict(_keeping_plugin_configs(manifests, index, plugin_configs)))
 
@@ -86,6 +87,18 @@ def _as_before(
         item.body, {"metadata": {"annotations": annotations}, "spec": {"template": {"spec": kept}, "rollout": rollout}}
     )
     return bodies
+
+
+def _check_secrets_stay(bootstrap: Json, manifests: Manifests, earlier: Mapping[tuple[str, str], Json], at: At) -> None:
+    """A held pool's new nodes still boot from its old files, some of which are in our Secrets."""
+    for file in list_at(bootstrap, "spec.template.spec.files"):
+        name = str(value_at(file, "contentFrom.secret.name"))
+        if ("Secret", name) in earlier and name not in manifests.names_of("Secret"):
+            at.hold_upgrade.error(
+                Rule.HOLD,
+                "this pool's new nodes could not boot, since they need the logins that `registries` had; "
+                "lift the hold, or leave the registries that have a login as they were",
+            )
 
 
 def _in_zone(text: str, old: str, new: str) -> str:

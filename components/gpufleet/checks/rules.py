@@ -133,7 +133,7 @@ class Rule(StrEnum):
     RANGE = "range", "A number is out of range"
     REFERENCE = "reference", "A name refers to no entry of the stack"
     REGION = "region", "A region is malformed or unknown"
-    REGISTRY = "registry", "A registry is listed twice, or lacks a login"
+    REGISTRY = "registry", "A registry is listed twice, lacks a login, or cannot be a mirror"
     RENAME = "rename", "`renamedFrom` does not name the objects that the pool has"
     REQUIRED = "required", "A key that is needed is missing"
     RESERVATION = "reservation", "A reservation is missing, or does not match the machines"

@@ -8,6 +8,7 @@ from gpufleet.capi.addons import resolve_image
 from gpufleet.capi.autoscaler import resolve_autoscaler
 from gpufleet.capi.calico import calico_chart
 from gpufleet.capi.charts import Chart, resolve_chart
+from gpufleet.capi.containerd import check_registries
 from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
 from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults
 from gpufleet.capi.networks import resolve_network
@@ -15,11 +16,13 @@ from gpufleet.capi.objects import Manifests
 from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.pool import check_first_names
 from gpufleet.capi.proxy import Proxy, resolve_proxy
+from gpufleet.capi.registries import Registry, resolve_registries
 from gpufleet.capi.settings import ClusterSettings, resolve_settings
 from gpufleet.checks.credentials import CredentialsArgs, Encrypted, require
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.cluster.args import GcpClusterArgs, GcpControlPlaneArgs, ImageAddonArgs
+from gpufleet.gcp.cluster.artifact_registry import check_keyless
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.firewall import Firewall, resolve_firewall
 from gpufleet.gcp.cluster.internal_endpoint import resolve_api_sources
@@ -45,6 +48,7 @@ class ClusterPlan:
     vpc: Vpc
     firewall: Firewall
     proxy: Proxy | None
+    registries: Sequence[Registry]
     credentials: CredentialsArgs | None
     control_plane: ControlPlane
     pools: Sequence[GcpPool]
@@ -106,6 +110,13 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
     )
     _check_drivers(pools, operator, at)
     api_sources = resolve_api_sources(vpc_args.get("api_from", []), control_plane, vpc, settings, at.network.api_from)
+    registries = resolve_registries(args.get("registries", []), at.registries)
+    check_registries(registries, at.registries)
+    check_keyless(
+        registries,
+        [(control_plane.kubelet, control_plane.place), *((each.pool.kubelet, each.pool.place) for each in pools)],
+        at,
+    )
     return ClusterPlan(
         settings=settings,
         project=project,
@@ -113,6 +124,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         vpc=vpc,
         firewall=resolve_firewall(api_sources, vpc_args.get("ssh_from", []), vpc, settings, at.network),
         proxy=proxy,
+        registries=registries,
         credentials=_google_credentials(args["credentials"], at.credentials) if "credentials" in args else None,
         control_plane=control_plane,
         pools=pools,

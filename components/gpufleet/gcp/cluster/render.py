@@ -6,6 +6,7 @@ from dataclasses import replace
 from gpufleet.capi import calico
 from gpufleet.capi.addons import resource_set
 from gpufleet.capi.autoscaler import render_autoscaler
+from gpufleet.capi.containerd import render_registries
 from gpufleet.capi.control_plane import render_cluster, render_control_plane
 from gpufleet.capi.deployments import deployment_name, render_deployment
 from gpufleet.capi.gpu_operator import render_gpu_operator
@@ -16,6 +17,7 @@ from gpufleet.capi.objects import KubeObject, Manifests, Renderer
 from gpufleet.capi.pool import health_check
 from gpufleet.capi.proxy import proxy_setup
 from gpufleet.checks.references import Links
+from gpufleet.gcp.cluster.artifact_registry import keyless_setup
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.claims import claims
 from gpufleet.gcp.cluster.cloud_controller import cloud_controller_manifest
@@ -34,12 +36,13 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     settings, plane = plan.settings, plan.control_plane
     render = Renderer(settings)
     *credentials, infrastructure = _infrastructure(plan, render)
-    setup = NodeSetup(users=settings.ssh_users) + proxy_setup(plan.proxy)
+    logins, registries = render_registries(render, plan.registries)
+    setup = NodeSetup(users=settings.ssh_users) + registries + keyless_setup(plan.registries) + proxy_setup(plan.proxy)
     bootstrap = control_plane_bootstrap(plane.kubelet, plane.api_server, setup)
     template, control_plane = render_control_plane(render, machine_spec(plan, plane), plane.replicas, bootstrap)
     if plane.internal and settings.edition.joins_through_internal_endpoint:
         control_plane = replace(control_plane, body=with_join_steps(control_plane.body))
-    foundation = [*credentials, infrastructure, template, control_plane, *_addons(plan, render)]
+    foundation = [*credentials, *logins, infrastructure, template, control_plane, *_addons(plan, render)]
     cluster = render_cluster(render, infrastructure, control_plane, foundation, API_PORT if plane.internal else None)
     pools = [
         item

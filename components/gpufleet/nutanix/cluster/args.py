@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from gpufleet.capi.args import ApiServerArgs, ChartArgs, ClusterArgs, ImageAddonArgs, PoolArgs
-from gpufleet.checks.credentials import CredentialsArgs
+from gpufleet.capi.args import RegistryArgs as RegistryArgs
 from gpufleet.nutanix.args import LocationArgs, NutanixMachineArgs, PrismArgs
 
 
@@ -14,15 +14,6 @@ class ControlPlaneEndpointArgs(TypedDict):
     """A free IPv4 address in the nodes' subnet, outside its DHCP range."""
     port: NotRequired[int]
     """Default: 6443, which the API server listens on. Another needs a forwarder, and a patch for kube-vip."""
-
-
-class RegistryArgs(TypedDict):
-    """A container registry that nodes log in to."""
-
-    url: str
-    """Such as `https://docker.io`."""
-    credentials: NotRequired[CredentialsArgs]
-    """Credentials with a `username` and a `password`. Only Amazon's, Google's and Azure's registries may go without."""
 
 
 class NutanixControlPlaneArgs(NutanixMachineArgs):
@@ -75,8 +66,6 @@ class NutanixClusterArgs(ClusterArgs):
     Default: none."""
     ntp_servers: NotRequired[list[str]]
     """Time servers for every node. A change rolls them all. Default: the image's."""
-    registries: NotRequired[list[RegistryArgs]]
-    """Default: none."""
     machine_defaults: NotRequired[NutanixMachineArgs]
     """Machine keys for the control plane and every pool, each of which may override them."""
     control_plane: NotRequired[NutanixControlPlaneArgs]

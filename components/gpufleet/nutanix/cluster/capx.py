@@ -56,6 +56,7 @@ CAPX = Infrastructure(
         "spec.users": Modelled("sshUsers"),
         "spec.extraAPIServerCertSANs": Modelled("controlPlane.apiServer.certNames"),
         "spec.proxy": Modelled("proxy"),
+        "spec.globalImageRegistryMirror": Modelled("registries"),
         "spec.ntp": Modelled("ntpServers"),
         "addons.serviceLoadBalancer": Modelled("addons.loadBalancer"),
         "nutanix.failureDomains": Modelled("failureDomains"),

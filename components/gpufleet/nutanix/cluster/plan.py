@@ -16,13 +16,13 @@ from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.patches import Budget, apply_patches
 from gpufleet.capi.pool import Pool, check_first_names
 from gpufleet.capi.proxy import Proxy, resolve_proxy
+from gpufleet.capi.registries import Registry, resolve_registries
 from gpufleet.capi.settings import (
     ClusterSettings,
     resolve_control_plane_replicas,
     resolve_settings,
 )
 from gpufleet.checks.addresses import is_host
-from gpufleet.checks.credentials import CredentialsArgs, require
 from gpufleet.checks.names import is_dns_name
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
@@ -33,7 +33,6 @@ from gpufleet.nutanix.cluster.args import (
     NutanixAddonsArgs,
     NutanixClusterArgs,
     NutanixControlPlaneArgs,
-    RegistryArgs,
 )
 from gpufleet.nutanix.cluster.capx import CAPX
 from gpufleet.nutanix.cluster.failure_domains import (
@@ -50,6 +49,7 @@ from gpufleet.nutanix.cluster.nodes import (
     resolve_node_machine,
     resolve_nutanix_pool,
 )
+from gpufleet.nutanix.cluster.registries import check_registries
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
 from gpufleet.nutanix.machine import Machine
 from gpufleet.nvidia.operator import env_of
@@ -60,21 +60,9 @@ from gpufleet.values.wording import quoted, suggestion
 # whole. So a patch names them by these kinds.
 CLUSTER_CONFIG, WORKER_CONFIG, DEPLOYMENT = "NutanixClusterConfig", "NutanixWorkerNodeConfig", "MachineDeployment"
 _ALTERNATIVES = ({"image", "image_ref"}, {"name", "device_id"})
-_MOST_REGISTRIES, _MOST_NTP_SERVERS = 32, 16
+_MOST_NTP_SERVERS = 16
 _API_PORT = 6443
 _ALLOW_HINT = ". If you know better, set `controlPlane.allow` to [endpoint]"
-# The hosts whose logins CAREN's credential providers can fetch by themselves.
-_CLOUD_REGISTRY = re.compile(
-    r"[^.]+\.dkr\.ecr(-fips)?\.[^.]+\.(amazonaws\.(com|cn)|c2s\.ic\.gov|sc2s\.sgov\.gov)"
-    r"|container\.cloud\.google\.com|([^.]+\.)?gcr\.io|[^.]+\.pkg\.dev|[^.]+\.azurecr\.[^.:]+"
-)
-
-
-@dataclass(frozen=True)
-class Registry:
-    url: str
-    role: str
-    credentials: CredentialsArgs | None
 
 
 @dataclass(frozen=True)
@@ -159,6 +147,8 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         vgpu_needs_license=True,
     )
     _warn_of_patched_proxy(added, operator, at.patches)
+    registries = resolve_registries(args.get("registries", []), at.registries)
+    check_registries(registries, at, replaced="imageRegistries" in added)
     return ClusterPlan(
         settings=settings,
         cluster_class=cluster_class,
@@ -175,7 +165,7 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         ),
         failure_domains=list(domains.values()),
         storage_container=args.get("storage_container"),
-        registries=_registries(args.get("registries", []), at.registries, replaced="imageRegistries" in added),
+        registries=registries,
         control_plane=plane.machine,
         control_plane_domains=plane_domains,
         control_plane_kubelet=plane.kubelet,
@@ -293,31 +283,3 @@ def _api_address(
     for address, owner in (host, "the control plane"), (prism.host, "Prism Central"):
         settings.network.check_clear_of_host(address, owner, at.entry)
     return host, at.port.within(args.get("port", _API_PORT), 1, 65535)
-
-
-def _registries(args: Sequence[RegistryArgs], at: At, *, replaced: bool) -> list[Registry]:
-    """`replaced` is true if a patch gives CAREN another list."""
-    if len(args) > _MOST_REGISTRIES:
-        at.error(Rule.REGISTRY, f"CAREN takes at most {_MOST_REGISTRIES} registries; remove some")
-    registries: dict[str, Registry] = {}
-    for index, entry in enumerate(args):
-        url = entry["url"].strip().rstrip("/")
-        url = url if "://" in url else f"https://{url}"
-        match = re.fullmatch(r"https?://([A-Za-z0-9][-A-Za-z0-9.]*(:[0-9]{1,5})?(/[-\w./]*)?)", url, re.ASCII)
-        if not match or len(url) > 150:
-            at[index].url.error(Rule.URL, "expected a registry's URL with no login in it, like https://docker.io")
-            continue
-        slug = "dockerhub" if match[1] == "docker.io" else re.sub(r"[^a-z0-9]+", "-", match[1].lower())
-        if slug in registries:
-            at[index].url.error(Rule.REGISTRY, f"this is {registries[slug].url} again; keep one")
-        credentials = None
-        if "credentials" in entry:
-            credentials = require(entry["credentials"], at[index].credentials, "username", "password")
-        elif not replaced and not _CLOUD_REGISTRY.fullmatch(match[1].partition("/")[0]):
-            at[index].credentials.error(
-                Rule.REGISTRY,
-                "CAREN makes no machine while a registry lacks a login; add one, or remove the entry, since a public "
-                "registry needs none",
-            )
-        registries[slug] = Registry(url, f"{slug}-credentials", credentials)
-    return [registries[slug] for slug in sorted(registries)]

@@ -19,6 +19,7 @@ from gpufleet.nutanix.cluster.logins import render_login_copies
 from gpufleet.nutanix.cluster.machine_sets import LABEL_RULES, machine_sets_in
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import CLUSTER_CONFIG, DEPLOYMENT, WORKER_CONFIG, ClusterPlan
+from gpufleet.nutanix.cluster.registries import secret_content, secret_role
 from gpufleet.nutanix.cluster.variables import (
     CSI_SECRET,
     PRISM_SECRET,
@@ -123,10 +124,7 @@ def _secret_contents(plan: ClusterPlan) -> dict[str, Json]:
     }
     if plan.storage_container:
         data[CSI_SECRET] = {"key": when_known([prism.host, str(prism.port), *login.values()], ":".join)}
-    for registry in plan.registries:
-        if given := registry.credentials:
-            data[registry.role] = {"username": given["username"], "password": given["password"]}
-    return data
+    return data | {secret_role(each): content for each in plan.registries if (content := secret_content(each))}
 
 
 def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, links: Links) -> Json:

@@ -5,9 +5,11 @@ from collections.abc import Mapping
 
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.objects import SecretName
+from gpufleet.capi.registries import Registry
 from gpufleet.checks.references import Links
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import ClusterPlan
+from gpufleet.nutanix.cluster.registries import secret_role
 from gpufleet.nutanix.machine import Location, Machine, is_uuid
 from gpufleet.values.outputs import Text, when_known
 from gpufleet.values.trees import Json, pruned
@@ -19,6 +21,9 @@ _HELM = {"strategy": "HelmAddon"}
 def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Links) -> Json:
     def credentials(role: str) -> Json:
         return {"credentials": {"secretRef": {"name": SecretName(secret_names[role])}}} if role in secret_names else {}
+
+    def registry(each: Registry) -> Json:
+        return {"url": each.text, **credentials(secret_role(each))}
 
     prism, edition = plan.prism, plan.settings.edition
     addons: Json = {
@@ -58,7 +63,8 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
         "ntp": {"servers": list(plan.ntp_servers)},
         "users": [user.manifest for user in plan.settings.ssh_users],
         "extraAPIServerCertSANs": list(plan.cert_names),
-        "imageRegistries": [{"url": registry.url, **credentials(registry.role)} for registry in plan.registries],
+        "imageRegistries": [registry(each) for each in plan.registries if not each.is_mirror],
+        "globalImageRegistryMirror": next((registry(each) for each in plan.registries if each.is_mirror), None),
     }
     # An empty map switches each of these on, so they must not be pruned.
     switches = {

@@ -1,0 +1,57 @@
+"""Lets a node pull from Artifact Registry as its own service account. image-builder ships no provider for that."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from gpufleet.capi.kubelet import Kubelet
+from gpufleet.capi.node_setup import NodeSetup, node_file, node_script
+from gpufleet.capi.registries import Registry
+from gpufleet.checks.report import At, Place
+from gpufleet.checks.rules import Rule
+from gpufleet.values.yaml_writer import to_yaml
+
+_HOST = re.compile(r"[-a-z0-9]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io")
+_PROVIDER = "artifact-registry-login"
+_CONFIG = "/etc/gpufleet/credential-providers.yaml"
+_KUBELET_FLAGS = {"image-credential-provider-bin-dir": "/etc/gpufleet", "image-credential-provider-config": _CONFIG}
+
+
+def check_keyless(registries: Sequence[Registry], kubelets: Iterable[tuple[Kubelet, Place]], at: At) -> None:
+    for registry in registries:
+        registry_at, is_googles = at.move_to(registry.place), _HOST.fullmatch(registry.url.host)
+        if registry.credentials:
+            continue
+        if registry.is_mirror and registry.url.host.endswith(".pkg.dev"):
+            registry_at.credentials.warn(
+                Rule.REGISTRY, "a pull through a mirror gets no token; add a login, unless the repository is public"
+            )
+        elif not (is_googles or registry.is_mirror or registry.authority is not None or registry.url.scheme == "http"):
+            registry_at.credentials.error(
+                Rule.REGISTRY,
+                "this entry would do nothing, since a public registry needs none; add a login or a `caBundle`. "
+                "Artifact Registry needs neither, and is written like us-central1-docker.pkg.dev",
+            )
+    for kubelet, place in kubelets if _keyless(registries) else ():
+        for flag in sorted(kubelet.extra_args.keys() & _KUBELET_FLAGS.keys()):
+            at.move_to(place).kubelet.extra_args[flag].error(
+                Rule.KUBELET, "gpufleet sets this flag for Artifact Registry in `registries`; remove one of the two"
+            )
+
+
+def keyless_setup(registries: Sequence[Registry]) -> NodeSetup:
+    if not (prefixes := _keyless(registries)):
+        return NodeSetup()
+    provider = {
+        "name": _PROVIDER,
+        "apiVersion": "credentialprovider.kubelet.k8s.io/v1",
+        "matchImages": prefixes,
+        "defaultCacheDuration": "1m",
+    }
+    config = {"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig", "providers": [provider]}
+    files = [node_script(_PROVIDER, Path(__file__).parent / "scripts"), node_file(_CONFIG, to_yaml(config))]
+    return NodeSetup(files, kubelet_flags=_KUBELET_FLAGS)
+
+
+def _keyless(registries: Sequence[Registry]) -> list[str]:
+    return [each.prefix for each in registries if _HOST.fullmatch(each.url.host) and not each.credentials]

@@ -1,0 +1,52 @@
+"""Registries as CAREN takes them: a URL, and a Secret with the login and the authority."""
+
+import re
+from collections.abc import Sequence
+
+from gpufleet.capi.registries import Registry
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.values.trees import Json
+
+# The hosts whose logins CAREN's credential providers can fetch by themselves.
+_CLOUD_REGISTRY = re.compile(
+    r"[^.]+\.dkr\.ecr(-fips)?\.[^.]+\.(amazonaws\.(com|cn)|c2s\.ic\.gov|sc2s\.sgov\.gov)"
+    r"|container\.cloud\.google\.com|([^.]+\.)?gcr\.io|[^.]+\.pkg\.dev|[^.]+\.azurecr\.[^.:]+"
+)
+
+
+def check_registries(registries: Sequence[Registry], at: At, *, replaced: bool) -> None:
+    """`replaced` is true if a patch gives CAREN another list."""
+    for registry in registries:
+        login_at = at.move_to(registry.place).credentials
+        if login := registry.credentials:
+            login_at.checked(login["username"], _no_template)
+            login_at.checked(login["password"], _no_template)
+        elif not (
+            replaced
+            or registry.is_mirror
+            or registry.authority is not None
+            or _CLOUD_REGISTRY.fullmatch(registry.url.authority)
+        ):
+            login_at.error(
+                Rule.REGISTRY,
+                "CAREN makes no machine while a registry lacks a login; add one, or remove the entry, since a public "
+                "registry needs none",
+            )
+
+
+def secret_role(registry: Registry) -> str:
+    """A Secret with other keys gets another name, since server-side apply never removes a key of its stringData."""
+    parts = (registry.slug, registry.credentials and "credentials", registry.authority and "ca")
+    return "-".join(filter(None, parts))
+
+
+def secret_content(registry: Registry) -> Json:
+    login = registry.credentials
+    content: Json = {"username": login["username"], "password": login["password"]} if login else {}
+    return content | ({"ca.crt": registry.authority} if registry.authority else {})
+
+
+def _no_template(text: str, at: At) -> None:
+    if re.search(r"\{[{%#]", text):
+        at.error(Rule.CREDENTIALS, "CAREN writes this login into a Jinja template; use one without {{, {% or {#")
