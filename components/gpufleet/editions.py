@@ -31,6 +31,7 @@ class Edition:
     driver_version: str
     cloud_controller_tags: Mapping[str, str]
     autoscaler_tags: Mapping[str, str]
+    disk_driver_tags: Mapping[str, str]
     vm_image: str
     vm_image_with_driver: str
     driver_installer: str

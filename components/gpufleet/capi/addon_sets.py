@@ -21,6 +21,10 @@ _ON_REMOVAL = {
         "the cloud controller that runs is left behind, and is never updated or repaired again. "
         "Without one, no new node becomes usable, so run your own"
     ),
+    ("ClusterResourceSet", "storage"): (
+        "a driver that runs is left behind, and is never updated. Every volume's disk stays, with its data and its "
+        "bill, even if the cluster goes; delete the claims first"
+    ),
     ("Deployment", "autoscaler"): "autoscaled pools stay at their present size",
 }
 

@@ -7,14 +7,13 @@ from gpufleet.capi.addons import resolve_image
 from gpufleet.capi.args import ImageAddonArgs
 from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer, plural_of
 from gpufleet.capi.pool import Pool
-from gpufleet.capi.rbac import rule
+from gpufleet.capi.rbac import RBAC, rule
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.values.trees import Json
 
 _REPOSITORY = "registry.k8s.io/autoscaling/cluster-autoscaler"
-_RBAC = "rbac.authorization.k8s.io"
 _ROLE = "autoscaler"
 # From this minor on, the autoscaler has a flag for a node's start-up time, and always reads resource.k8s.io/v1.
 _NEWER_AUTOSCALER = 35
@@ -53,12 +52,12 @@ def render_autoscaler(
         ),
     ]
     account = render.object("v1", "ServiceAccount", _ROLE, {}, after=[cluster])
-    role = render.object(f"{_RBAC}/v1", "Role", _ROLE, {"rules": rules}, after=[cluster])
+    role = render.object(f"{RBAC}/v1", "Role", _ROLE, {"rules": rules}, after=[cluster])
     grant = {
-        "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": role.name},
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": role.name},
         "subjects": [{"kind": "ServiceAccount", "name": account.name, "namespace": render.settings.namespace}],
     }
-    binding = render.object(f"{_RBAC}/v1", "RoleBinding", _ROLE, grant, after=[account, role])
+    binding = render.object(f"{RBAC}/v1", "RoleBinding", _ROLE, grant, after=[account, role])
     labels = {"app.kubernetes.io/name": "cluster-autoscaler", CLUSTER_LABEL: render.settings.name}
     spec = {
         "replicas": 1,

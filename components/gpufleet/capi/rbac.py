@@ -2,6 +2,8 @@
 
 from gpufleet.values.trees import Json
 
+RBAC = "rbac.authorization.k8s.io"
+
 
 def rule(group: str, resources: str, verbs: str) -> Json:
     return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split()}

@@ -103,6 +103,7 @@ class Rule(StrEnum):
     METADATA = "metadata", "An instance metadata key or value is refused by Google, or is ours"
     MIG_PROFILE = "mig-profile", "The card has no such MIG profile, or its profiles are not known"
     MIG_RACE = "mig-race", "A waiting Pod can take a whole GPU before MIG is applied"
+    MOUNT = "mount", "Local SSDs cannot be mounted at this path, or there are none"
     NAME = "name", "A name has characters that are not allowed"
     NAME_LENGTH = "name-length", "A name is too long for the names that are built on it"
     NETWORK = "network", "A network or subnet is missing, or does not suit the cluster"
@@ -155,6 +156,7 @@ class Rule(StrEnum):
     SSH_USER = "ssh-user", "A login's name or key is malformed, or nothing lets it in"
     STATEFUL = "stateful", "A group with stateful disks or addresses has a setting that Google refuses with them"
     STOCK_IMAGE = "stock-image", "A public image holds no kubeadm", Lifted.GCP_NODE
+    STORAGE = "storage", "A pool cannot attach the default class of volume, or a destroy would leave volumes billing"
     STORAGE_CONTAINER = "storage-container", "A Prism Element lacks the storage container"
     SUBNET = "subnet", "The Prism Element has no such subnet"
     SUBNET_REGION = "subnet-region", "A subnet is named, and its region is unknown or not the group's", Lifted.GCP_VMS

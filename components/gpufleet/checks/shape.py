@@ -166,6 +166,8 @@ class ShapeChecker:
     def _record(self, value: Any, hint: Any, at: At) -> Any:
         by_key = _fields_by_key(hint, self._camel_keys)
         value = {} if _is_blank(value, hint) else value
+        if "enabled" in by_key and isinstance(value, bool | str) and str(value).lower() in _BOOLEANS:
+            value = {"enabled": value}
         if not isinstance(value, Mapping):
             return self._mismatch(value, hint, at, f"a map with keys such as {listing(list(by_key)[:3], 'and')}")
         clean = {}

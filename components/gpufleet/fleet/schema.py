@@ -73,7 +73,8 @@ def _schema(hint: Any, definitions: Json) -> Json:
 def _record(record: Any, definitions: Json) -> Json:
     fields = fields_of(record).values()
     return {
-        "type": "object",
+        # True or false alone stands for the record's `enabled`.
+        "type": ["object", "boolean"] if "enabled" in fields_of(record) else "object",
         "description": record.__doc__,
         "properties": {
             camel_case(field.name): _schema(field.hint, definitions)

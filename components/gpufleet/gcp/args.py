@@ -97,3 +97,11 @@ class GcpMachineArgs(GcpVmArgs):
     """The kubelet's settings."""
     service_account: NotRequired[TextInput]
     """The email of this machine's identity. Default: the cluster's."""
+    cloud_labels: NotRequired[dict[str, str]]
+    """Google Cloud labels of the VM and its boot disk, as for billing. Default: none."""
+    tags: NotRequired[list[str]]
+    """Network tags. Default: none."""
+    metadata: NotRequired[dict[str, str]]
+    """Instance metadata, which any Pod on the node can read. Default: none."""
+    local_ssd_mount: NotRequired[str]
+    """A folder such as `/mnt/scratch`, where the local SSDs are mounted as one disk. Default: none."""

@@ -25,6 +25,25 @@ class EndpointAccess(StrEnum):
     INTERNAL = "internal"
 
 
+class VolumeType(StrEnum):
+    """A type of disk, and the name of its storage class."""
+
+    PD_BALANCED = "pd-balanced"
+    PD_SSD = "pd-ssd"
+    HYPERDISK_BALANCED = "hyperdisk-balanced"
+
+
+class StorageArgs(TypedDict):
+    """The persistent disk CSI driver, with a storage class for each type of disk."""
+
+    enabled: NotRequired[bool]
+    """Default: true."""
+    default_class: NotRequired[VolumeType]
+    """For claims that name none. Default: the first that the most pools can attach."""
+    repository: NotRequired[str]
+    """A private mirror of `registry.k8s.io`, for its images. Default: that registry."""
+
+
 class GcpNetworkArgs(TypedDict):
     """The VPC network of a cluster."""
 
@@ -75,6 +94,8 @@ class GcpAddonsArgs(TypedDict):
     """NVIDIA's GPU Operator, if a pool has GPUs."""
     autoscaler: NotRequired[ImageAddonArgs]
     """The cluster autoscaler, in the management cluster, if a pool is autoscaled."""
+    storage: NotRequired[StorageArgs]
+    """Volumes on persistent disks; `true` takes its defaults. Default: none, so that claims stay Pending."""
 
 
 class GcpClusterArgs(ClusterArgs):

@@ -19,6 +19,7 @@ def machine_spec(plan: ClusterPlan, nodes: ControlPlane | GcpPool, zone: str | N
         "preemptible": machine.provisioning is Provisioning.PREEMPTIBLE or None,
         "subnet": plan.vpc.subnet,
         "publicIP": plan.vpc.public_ips or None,
+        **nodes.markings.manifest,
     }
     if hardware.accelerator:
         # CAPG passes the type to instances.insert as it is, and that call wants a zonal URL.

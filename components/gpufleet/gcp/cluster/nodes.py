@@ -20,6 +20,8 @@ from gpufleet.gcp.args import GcpMachineArgs, Provisioning
 from gpufleet.gcp.catalog import standard_zones_beside_ai_zones
 from gpufleet.gcp.cluster.accounts import Account, control_plane_account, worker_account
 from gpufleet.gcp.cluster.args import EndpointAccess, GcpControlPlaneArgs, GcpPoolArgs
+from gpufleet.gcp.cluster.local_ssds import LocalSsdMount, resolve_mount
+from gpufleet.gcp.cluster.markings import Markings, resolve_markings
 from gpufleet.gcp.images import image_path
 from gpufleet.gcp.kms_keys import check_key_serves
 from gpufleet.gcp.machine import Machine, resolve_machine
@@ -63,6 +65,8 @@ class ControlPlane:
     machine: Machine
     image: Text
     account: Account
+    markings: Markings
+    mount: LocalSsdMount | None
     kubelet: Kubelet
     api_server: ApiServer
     replicas: int
@@ -84,12 +88,15 @@ class GcpPool:
     machine: Machine
     image: Text
     account: Account
+    markings: Markings
+    mount: LocalSsdMount | None
     sizes: Mapping[str, Size]
 
     @property
     def capacity(self) -> Capacity | None:
         shape = self.machine.hardware.shape
-        return Capacity(shape.vcpus, shape.memory_mib, self.machine.disk_gib) if shape else None
+        disk_gib = self.mount.size_gib if self.mount and self.mount.holds_pods else self.machine.disk_gib
+        return Capacity(shape.vcpus, shape.memory_mib, disk_gib) if shape else None
 
 
 def resolve_control_plane(args: GcpControlPlaneArgs, context: ClusterContext, at: At) -> ControlPlane:
@@ -112,6 +119,8 @@ def resolve_control_plane(args: GcpControlPlaneArgs, context: ClusterContext, at
         machine=machine,
         image=image,
         account=control_plane_account(_email(args, context, at)),
+        markings=resolve_markings(args, context.settings.name, at),
+        mount=resolve_mount(args, machine, at),
         kubelet=resolve_kubelet(args.get("kubelet", {}), at.kubelet),
         api_server=resolve_api_server(args.get("api_server", {}), context.settings, machine.waivers, at.api_server),
         replicas=resolve_control_plane_replicas(args.get("replicas", 1), at.replicas),
@@ -163,7 +172,8 @@ def resolve_gcp_pool(
         limit=context.settings.edition.limits_shared_accounts,
         chosen=chosen,
     )
-    return GcpPool(pool, machine, image, account, sizes), _gpu_node(pool, machine, system, at)
+    markings, mount = resolve_markings(args, context.settings.name, at), resolve_mount(args, machine, at)
+    return GcpPool(pool, machine, image, account, markings, mount, sizes), _gpu_node(pool, machine, system, at)
 
 
 def _gpu_node(pool: Pool, machine: Machine, system: NodeSystem, at: At) -> GpuNode | None:

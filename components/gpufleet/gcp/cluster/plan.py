@@ -26,8 +26,10 @@ from gpufleet.gcp.cluster.artifact_registry import check_keyless
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.firewall import Firewall, resolve_firewall
 from gpufleet.gcp.cluster.internal_endpoint import resolve_api_sources
+from gpufleet.gcp.cluster.local_ssds import check_mounted
 from gpufleet.gcp.cluster.network import Vpc, resolve_vpc
 from gpufleet.gcp.cluster.nodes import ClusterContext, ControlPlane, GcpPool, resolve_control_plane, resolve_gcp_pool
+from gpufleet.gcp.cluster.storage import Storage, resolve_storage
 from gpufleet.gcp.images import resolve_project
 from gpufleet.gcp.places import resolve_region
 from gpufleet.gcp.service_accounts import service_account_email
@@ -55,6 +57,7 @@ class ClusterPlan:
     cloud_controller_image: str | None
     autoscaler_image: str | None
     cni: Chart | None
+    storage: Storage | None
     gpu_operator: GpuOperator
 
 
@@ -88,6 +91,11 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         pool_args, pool_at = with_machine_defaults(defaults, own, settings.edition, at.pools[name])
         resolved.append(resolve_gcp_pool(name, pool_args, context, control_plane, pool_at))
     pools = [pool for pool, _ in resolved]
+    mounts = {pool.pool.name: pool.mount for pool in pools}
+    check_mounted(defaults, [control_plane.mount, *mounts.values()], at.machine_defaults)
+    check_mounted(args.get("control_plane", {}), [control_plane.mount], at.control_plane)
+    for name, own in args.get("pools", {}).items():
+        check_mounted(own, [mounts[name]], at.pools[name])
     check_first_names([pool.pool for pool in pools], at)
     vpc_args = args.get("network", {})
     vpc = resolve_vpc(vpc_args, settings, project, region, at.network)
@@ -134,6 +142,11 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         ),
         cni=resolve_chart(
             calico_chart(settings, vpc.mtu), addons.get("cni", {}), control_plane.machine.waivers, at.addons.cni
+        ),
+        storage=(
+            resolve_storage(addons["storage"], settings, project, pools, at.addons.storage)
+            if "storage" in addons
+            else None
         ),
         gpu_operator=operator,
     )

@@ -21,11 +21,13 @@ from gpufleet.gcp.cluster.artifact_registry import keyless_setup
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.claims import claims
 from gpufleet.gcp.cluster.cloud_controller import cloud_controller_manifest
+from gpufleet.gcp.cluster.disk_driver import disk_driver_manifest
 from gpufleet.gcp.cluster.firewall import API_PORT, check_closed_ranges
 from gpufleet.gcp.cluster.internal_endpoint import with_join_steps
 from gpufleet.gcp.cluster.machine_specs import machine_spec
-from gpufleet.gcp.cluster.nodes import GcpPool
+from gpufleet.gcp.cluster.nodes import ControlPlane, GcpPool
 from gpufleet.gcp.cluster.plan import ClusterPlan
+from gpufleet.gcp.cluster.storage import ZONE_LABEL
 from gpufleet.values.trees import Json, pruned
 
 # Cloud NAT gives a VM 64 ports by default, which a node's parallel pulls from one registry run out of.
@@ -38,7 +40,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     *credentials, infrastructure = _infrastructure(plan, render)
     logins, registries = render_registries(render, plan.registries)
     setup = NodeSetup(users=settings.ssh_users) + registries + keyless_setup(plan.registries) + proxy_setup(plan.proxy)
-    bootstrap = control_plane_bootstrap(plane.kubelet, plane.api_server, setup)
+    bootstrap = control_plane_bootstrap(plane.kubelet, plane.api_server, _with_mount(setup, plane))
     template, control_plane = render_control_plane(render, machine_spec(plan, plane), plane.replicas, bootstrap)
     if plane.internal and settings.edition.joins_through_internal_endpoint:
         control_plane = replace(control_plane, body=with_join_steps(control_plane.body))
@@ -62,6 +64,10 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         machine_sets_in=machine_sets_in,
         check_edit=functools.partial(check_closed_ranges, infrastructure.body),
     )
+
+
+def _with_mount(setup: NodeSetup, nodes: ControlPlane | GcpPool) -> NodeSetup:
+    return setup + nodes.mount.setup if nodes.mount else setup
 
 
 def _identity(plan: ClusterPlan, render: Renderer) -> KubeObject:
@@ -127,6 +133,8 @@ def _addons(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
         objects += resource_set(render, "cloud-controller", cloud_controller_manifest(plan, image))
     if plan.cni:
         objects += calico.render_calico(render, plan.cni)
+    if plan.storage:
+        objects += resource_set(render, "storage", disk_driver_manifest(plan, plan.storage))
     return objects + render_gpu_operator(render, plan.gpu_operator)
 
 
@@ -151,6 +159,7 @@ def _deployment(
         "node.kubernetes.io/instance-type": machine.hardware.machine_type,
         "topology.kubernetes.io/region": plan.region,
         "topology.kubernetes.io/zone": zone,
+        **({ZONE_LABEL: zone} if plan.storage else {}),
     }
     offer = plan.gpu_operator.offers.get(pool.name)
     # CAPG never restarts a preempted VM, so a silent one is replaced soon. A node that reboots to enter MIG mode is
@@ -163,7 +172,7 @@ def _deployment(
         zone,
         size,
         machine=machine_spec(plan, gcp_pool, zone),
-        setup=setup,
+        setup=_with_mount(setup, gcp_pool),
         annotations=pool.autoscaler_annotations(size, gcp_pool.capacity, offer, cloud_labels),
         health_check=health_check(silent_seconds=silent_seconds, most_unhealthy="100%")
         if machine.interruptible

@@ -1,6 +1,5 @@
 """A checked instance template, with every default filled in."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from gpufleet.gcp.images import resolve_project
 from gpufleet.gcp.kms_keys import check_key_serves
 from gpufleet.gcp.links import check_link, is_bare
 from gpufleet.gcp.machine import LARGEST_DISK_GIB, Disk, Machine, check_local_ssds, known_disk_type, resolve_machine
+from gpufleet.gcp.markings import check_metadata, check_metadata_size, resolve_labels, resolve_tags
 from gpufleet.gcp.overrides import check_overridden, resolve_overrides
 from gpufleet.gcp.places import check_sold_in, region_of, resolve_region, resolve_zones
 from gpufleet.gcp.resources import ComputeResource
@@ -23,12 +23,10 @@ from gpufleet.gcp.template.nics import Nic, check_interfaces, check_nic_type, re
 from gpufleet.gcp.template.scheduling import Scheduling, resolve_scheduling
 from gpufleet.values.outputs import Text, TextInput
 from gpufleet.values.trees import Json, list_at, value_at
-from gpufleet.values.wording import flow_style, quoted
+from gpufleet.values.wording import flow_style
 
 # The provider takes a prefix of 54 characters, and we end it with a hyphen.
 _LONGEST_NAME = 53
-_MOST_LABELS = 64
-_LARGEST_METADATA_VALUE = 256 * 1024
 
 
 @dataclass(frozen=True)
@@ -114,8 +112,8 @@ def plan_template(name: str, args: GcpInstanceTemplateArgs, at: At) -> TemplateP
         nics=nics,
         placement_policy=args.get("placement_policy"),
         service_account=_service_account(args, machine, at),
-        labels=_labels(args.get("labels", {}), at.labels),
-        tags=sorted({check_name(tag, at.tags[index], longest=63) for index, tag in enumerate(args.get("tags", []))}),
+        labels=resolve_labels(args.get("labels", {}), at.labels),
+        tags=resolve_tags(args.get("tags", []), at.tags),
         metadata=_metadata(args, boot, at),
         retain=args.get("retain", False),
         overrides=resolve_overrides(args.get("overrides", {}), resource_kind(region), at.overrides),
@@ -180,33 +178,12 @@ def _service_account(args: GcpInstanceTemplateArgs, machine: Machine, at: At) ->
     return "default" if machine.hardware.gpu_fraction < 1 else None
 
 
-def _labels(labels: dict[str, str], at: At) -> dict[str, str]:
-    if len(labels) > _MOST_LABELS:
-        at.error(Rule.LABEL, f"a VM takes at most {_MOST_LABELS} labels; remove some")
-    for key, value in labels.items():
-        if not key[:1].isalpha() or not all(re.fullmatch(r"[\w-]{0,63}", t) and t == t.lower() for t in (key, value)):
-            at[key].error(
-                Rule.LABEL,
-                f"{quoted(f'{key}: {value}')} is not a Google label; use at most 63 lower-case letters, digits, "
-                "'-' and '_' on each side, and start the key with a letter",
-            )
-    return labels
-
-
 def _metadata(args: GcpInstanceTemplateArgs, boot: Boot, at: At) -> Json:
     metadata: Json = dict(args.get("metadata", {}))
-    for key, value in metadata.items():
-        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", key):
-            at.metadata[key].error(Rule.METADATA, "a metadata key takes at most 128 letters, digits, '-' and '_'")
-        _check_metadata_size(value, at.metadata[key])
+    check_metadata(metadata, at.metadata)
     if boot.startup_script is not None:
         if "startup-script" in metadata:
             at.metadata["startup-script"].error(Rule.METADATA, "gpufleet writes this key; move it to `startupScript`")
-        _check_metadata_size(boot.startup_script, at.startup_script)
+        check_metadata_size(boot.startup_script, at.startup_script)
         metadata["startup-script"] = boot.startup_script
     return metadata
-
-
-def _check_metadata_size(value: object, at: At) -> None:
-    if isinstance(value, str) and len(value.encode()) > _LARGEST_METADATA_VALUE:
-        at.error(Rule.METADATA, f"Google allows {_LARGEST_METADATA_VALUE // 1024} KiB; fetch the rest at boot")

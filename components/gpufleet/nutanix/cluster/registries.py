@@ -37,8 +37,7 @@ def check_registries(registries: Sequence[Registry], at: At, *, replaced: bool) 
 
 def secret_role(registry: Registry) -> str:
     """A Secret with other keys gets another name, since server-side apply never removes a key of its stringData."""
-    parts = (registry.slug, registry.credentials and "credentials", registry.authority and "ca")
-    return "-".join(filter(None, parts))
+    return registry.slug + ("-credentials" if registry.credentials else "") + ("-ca" if registry.authority else "")
 
 
 def secret_content(registry: Registry) -> Json:
