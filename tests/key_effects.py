@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from tests import mocks
 from tests.releases import FOLDER
-from tests.samples import CERTIFICATE, SSH_KEY
+from tests.samples import CERTIFICATE, ROOT, SSH_KEY
 
 A, B = "us-central1-a", "us-central1-b"
 ACCOUNT = "canary@acme-ml.iam.gserviceaccount.com"
@@ -40,6 +40,7 @@ OPS = {"sshUsers": [{"name": "ops", "keys": [SSH_KEY]}]}
 PROXIED = {"proxy": {"https": "http://proxy.invalid"}}
 IN_A_DOMAIN = {"failureDomains": {"gpu": {"prismElement": "pe-2", "subnets": ["vlan-20"]}}}
 KEYLESS = {"registries": [{"url": "gcr.io"}]}
+CHARTED = {"charts": {"gpu": {"repoUrl": "https://charts.invalid", "version": "1.0.0"}}}
 OIDC = {"oidc": {"issuerUrl": "https://login.invalid", "clientId": "a"}}
 NOT_ON_A_CONTROL_PLANE = r"error: \S+controlPlane.gpu: no workload"
 
@@ -94,6 +95,14 @@ EFFECTS = {
     "registries.credentials": E("other", "canary-password|YTpjYW5hcnktcGFzc3dvcmQ=", KEYLESS),
     "registries.caBundle": E(CERTIFICATE, "BEGIN CERTIFICATE", KEYLESS),
     "registries.mirror": E(True, "_default/hosts.toml|globalImageRegistryMirror", KEYLESS),
+    "clusterLabels": E({"a": "canary"}, "labels:{a:canary"),
+    "charts.repoUrl": E("oci://canary.invalid", "repoURL:oci://canary", CHARTED),
+    "charts.chart": E("canary", "chartName:canary", CHARTED),
+    "charts.version": E("7.7.7", "version:7.7.7", CHARTED),
+    "charts.namespace": E("canary", "namespace:canary", CHARTED),
+    "charts.values": E({"canary": 1}, "canary: 1", CHARTED),
+    "addons.manifests": E([str(ROOT / "examples/manifests/team-quota.yaml")], "kind: ResourceQuota"),
+    "addons.autoscaler.extraArgs": E({"scan-interval": "77s"}, "--scan-interval=77s", {"pools": {"gpu": SCALED}}),
     "patches.kind": E("Canary", r"no object here has the kind 'Canary'", PATCHED),
     "patches.json": E(
         [{"op": "add", "path": "/spec/minReadySeconds", "value": 77}],

@@ -36,7 +36,7 @@ OTHERS = {
     },
 }
 # The keys that hold records by name. Each is tried on one named gpu.
-BY_NAME = ("pools", "failureDomains")
+BY_NAME = ("pools", "failureDomains", "charts")
 CREDENTIALS = {
     "prism": {"username": "admin", "password": "password"},
     "other": {

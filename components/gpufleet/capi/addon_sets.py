@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpufleet.capi import gpu_operator
+from gpufleet.capi import gpu_operator, own_charts, own_manifests
 from gpufleet.capi.addons import values_of
 from gpufleet.capi.objects import PAYLOAD_KEYS, Manifests, essence
 from gpufleet.config.yaml_reader import read_map
@@ -13,8 +13,10 @@ from gpufleet.nvidia.facts import chart_needed_for
 from gpufleet.values.trees import Json, map_at, merged, value_at
 
 _PART_OF_A_POOL = ("KubeadmControlPlane", "MachineDeployment", "MachineHealthCheck")
-_NEW_NODES_ONLY = "a node reads this when it boots, so those that run keep the old login or authority"
+_OWN = (own_charts.ROLE, own_manifests.ROLE)
 _ON_REMOVAL = {
+    ("HelmChartProxy", own_charts.ROLE): "its release is uninstalled, with all that it runs",
+    ("ClusterResourceSet", own_manifests.ROLE): "its objects stay in the cluster; delete them there",
     ("HelmChartProxy", "cni"): "Calico is uninstalled, and no Pod has a network until you install another CNI",
     ("HelmChartProxy", "gpu-operator"): "the driver and the device plugin are uninstalled, and any GPU Pod fails",
     ("ClusterResourceSet", "cloud-controller"): (
@@ -37,7 +39,10 @@ def addon_sets(manifests: Manifests, objects: Sequence[Json]) -> Iterator[Machin
         if kind in _PART_OF_A_POOL or kind.endswith("Template"):
             continue
         role = item["metadata"]["name"].removeprefix(settings.name).removeprefix("-")
-        name, on_removal = f"{settings.entry}/{role} (add-on)", _ON_REMOVAL.get((kind, role))
+        name, on_removal = (
+            f"{settings.entry}/{role} (add-on)",
+            _ON_REMOVAL.get((kind, next(filter(role.startswith, _OWN), role))),
+        )
         if kind == "HelmChartProxy":
             yield _chart_set(name, item, on_removal, is_operator=role == gpu_operator.CHART)
             continue
@@ -51,16 +56,19 @@ def addon_sets(manifests: Manifests, objects: Sequence[Json]) -> Iterator[Machin
             size=NONE,
             specs={EVERYWHERE: {}},
             settings=content,
-            side_effects={"data": _NEW_NODES_ONLY} if kind == "Secret" and _is_read_at_boot(item) else {},
+            side_effects=_effects_of_new_data(item, role),
             on_removal=on_removal,
             is_minor=not is_addon,
         )
 
 
-def _is_read_at_boot(secret: Json) -> bool:
-    """Of our Secrets, only a registry's has any of these keys."""
-    keys = [*map_at(secret, "stringData"), *map_at(secret, "data")]
-    return any(key in ("password", "ca.crt", "config.json") for key in keys)
+def _effects_of_new_data(item: Json, role: str) -> dict[str, str]:
+    # Of our objects, only a registry's Secret has any of these keys.
+    if {"password", "ca.crt", "config.json"} & {*map_at(item, "stringData"), *map_at(item, "data")}:
+        return {"data": "a node reads this when it boots, so those that run keep the old login or authority"}
+    if role.startswith(own_manifests.ROLE):
+        return {"data": "its objects are applied again; one that has left the file stays in the cluster"}
+    return {}
 
 
 def _chart_set(name: str, proxy: Json, on_removal: str | None, *, is_operator: bool) -> MachineSet:

@@ -3,6 +3,7 @@
 Add-ons select their Cluster by label, and are made before it: no node becomes ready without them.
 """
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 
@@ -45,7 +46,7 @@ def helm_release(render: Renderer, role: str, chart: Chart) -> KubeObject:
         "repoURL": chart.repo_url,
         "chartName": chart.name,
         "version": chart.version,
-        "releaseName": chart.name,
+        "releaseName": chart.release or chart.name,
         "namespace": chart.namespace,
         # An operator's upgrade brings new CRD fields, which the old CRDs would fail.
         "options": {"install": {"createNamespace": True}, "disableOpenAPIValidation": True},
@@ -54,12 +55,17 @@ def helm_release(render: Renderer, role: str, chart: Chart) -> KubeObject:
     return render.object("addons.cluster.x-k8s.io/v1alpha1", "HelmChartProxy", role, {"spec": spec})
 
 
-def resource_set(render: Renderer, role: str, manifest: TextInput, *, secret: bool = False) -> Sequence[KubeObject]:
+def resource_set(
+    render: Renderer, role: str, manifest: TextInput, *, secret: bool = False, awaited: bool = False
+) -> Sequence[KubeObject]:
+    """`awaited` makes `pulumi up` wait until the manifest is applied, for one that no node's readiness shows."""
     data = {"manifest.yaml": manifest}
     if secret:
         holder = render.secret(role, data, type="addons.cluster.x-k8s.io/resource-set")
     else:
         holder = render.object("v1", "ConfigMap", role, {"data": data})
+    if awaited:
+        render.awaited[holder.name] = f"sha256:{hashlib.sha256(str(manifest).encode()).hexdigest()}"
     spec = {
         "clusterSelector": _selector(render),
         "resources": [{"kind": holder.kind, "name": holder.name}],

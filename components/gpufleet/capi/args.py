@@ -148,6 +148,43 @@ class ImageAddonArgs(TypedDict):
     """For a private mirror. Default: a pinned release that matches the Kubernetes version."""
 
 
+class AutoscalerArgs(ImageAddonArgs):
+    """The cluster autoscaler."""
+
+    extra_args: NotRequired[dict[str, str]]
+    """Flags by name, added to ours. Default: none."""
+
+
+class OwnChartArgs(TypedDict):
+    """A Helm chart of your own. Its release has the name that it is listed under."""
+
+    repo_url: str
+    """An `https://` or `oci://` repository that the management cluster can read with no login."""
+    chart: NotRequired[str]
+    """The chart's name in that repository. Default: the release's name."""
+    version: str
+    """An exact version."""
+    namespace: NotRequired[str]
+    """It is made if it is missing. Default: the release's name."""
+    values: NotRequired[dict[str, Any]]
+    """They are stored in clear text. Default: none."""
+
+
+class AddonsArgs(TypedDict):
+    """The add-ons of a cluster on any provider."""
+
+    gpu_operator: NotRequired[ChartArgs]
+    """NVIDIA's GPU Operator, if a pool has GPUs."""
+    autoscaler: NotRequired[AutoscalerArgs]
+    """The cluster autoscaler, in the management cluster, if a pool is autoscaled. Under a ClusterClass, from
+    edition 2."""
+    charts: NotRequired[dict[str, OwnChartArgs]]
+    """Your own charts, by release name. One that is removed here is uninstalled. Default: none."""
+    manifests: NotRequired[list[str]]
+    """YAML or JSON files of objects to apply, by their path from the project. Nothing of theirs is ever deleted.
+    Default: none."""
+
+
 class PoolArgs(TypedDict):
     """A group of identical nodes."""
 
@@ -182,6 +219,8 @@ class ClusterArgs(EntryArgs):
     """The Cluster object's name. Default: the entry's name."""
     namespace: NotRequired[str]
     """An existing namespace of the management cluster. Default: `default`."""
+    cluster_labels: NotRequired[dict[str, str]]
+    """Labels of the Cluster object, for tools that select clusters. Default: none."""
     pod_cidr: NotRequired[str]
     """Default: `192.168.0.0/16`."""
     service_cidr: NotRequired[str]

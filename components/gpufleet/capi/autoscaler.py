@@ -1,16 +1,19 @@
 """The cluster autoscaler: runs in the management cluster, with rights over one namespace's machines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from gpufleet.capi.addons import resolve_image
-from gpufleet.capi.args import ImageAddonArgs
+from gpufleet.capi.args import AutoscalerArgs
+from gpufleet.capi.flags import check_flags, resolve_flags
 from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer, plural_of
 from gpufleet.capi.pool import Pool
 from gpufleet.capi.rbac import RBAC, rule
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.checks.waivers import Waivers
 from gpufleet.values.trees import Json
 
 _REPOSITORY = "registry.k8s.io/autoscaling/cluster-autoscaler"
@@ -20,25 +23,51 @@ _NEWER_AUTOSCALER = 35
 _FIRST_KUBERNETES_WITH_DRA = 34
 # An 8-GPU machine's boot and its driver build can outlast the default of 15 minutes, and a second one is then ordered.
 _TIME_TO_OFFER_GPUS = "30m"
+_OUR_FLAGS = {
+    **dict.fromkeys(["cloud-provider", "cloud-config", "clusterapi-cloud-config-authoritative"], "remove it"),
+    **dict.fromkeys(["kubeconfig", "kubernetes", "namespace", "enforce-node-group-min-size"], "remove it"),
+    **dict.fromkeys(["node-group-auto-discovery", "nodes"], "set `autoscaling` on each pool"),
+    "expander": "set `priority` on the pools",
+}
 
 
-def resolve_autoscaler(args: ImageAddonArgs, settings: ClusterSettings, pools: Sequence[Pool], at: At) -> str | None:
-    """The image to run, or None if no autoscaler is wanted."""
-    if not any(pool.size.autoscaled for pool in pools):
+@dataclass(frozen=True)
+class Autoscaler:
+    image: str
+    flags: Mapping[str, str]
+    """Those that do not say which cluster it is for."""
+
+
+def resolve_autoscaler(
+    args: AutoscalerArgs, settings: ClusterSettings, pools: Sequence[Pool], waivers: Waivers, at: At
+) -> Autoscaler | None:
+    if not any(pool.size.autoscaled for pool in pools) or not args.get("enabled", True):
+        if args.get("extra_args"):
+            at.extra_args.error(
+                Rule.AUTOSCALER, "no autoscaler runs, since it is off or no pool has `autoscaling`; remove this"
+            )
         return None
     version = settings.version
-    image = resolve_image(args, _REPOSITORY, settings.edition.autoscaler_tags, version, at)
-    if image and version and _minor_of(image) >= _NEWER_AUTOSCALER and version.minor < _FIRST_KUBERNETES_WITH_DRA:
+    if not (image := resolve_image(args, _REPOSITORY, settings.edition.autoscaler_tags, version, at)) or not version:
+        return None
+    minor = _minor_of(image)
+    if minor >= _NEWER_AUTOSCALER and version.minor < _FIRST_KUBERNETES_WITH_DRA:
         at.image.error(
             Rule.VERSION,
             f"this autoscaler waits for ever for an API that begins in Kubernetes 1.{_FIRST_KUBERNETES_WITH_DRA}; "
             f"use a 1.{version.minor} release, or upgrade the cluster first",
         )
-    return image
+    flags = {"expander": "least-waste", "max-node-provision-time": _TIME_TO_OFFER_GPUS}
+    if minor >= _NEWER_AUTOSCALER:
+        flags["max-node-startup-time"] = _TIME_TO_OFFER_GPUS
+    if extra := resolve_flags(args.get("extra_args", {}), _OUR_FLAGS, at.extra_args, Rule.FLAG):
+        nearest = min(settings.edition.autoscaler_tags, key=lambda known: abs(int(known) - (minor or version.minor)))
+        check_flags(extra, f"cluster-autoscaler v1.{nearest}", waivers)
+    return Autoscaler(image, flags | {name: flag.value for name, flag in extra.items()})
 
 
 def render_autoscaler(
-    render: Renderer, image: str, cluster: KubeObject, *, deployments: Sequence[str] | None
+    render: Renderer, autoscaler: Autoscaler, cluster: KubeObject, *, deployments: Sequence[str] | None
 ) -> list[KubeObject]:
     """The autoscaler and its roles. It may scale only `deployments`, or any if their names are random (None)."""
     scale = rule("cluster.x-k8s.io", "machinedeployments/scale", "get update patch")
@@ -62,7 +91,7 @@ def render_autoscaler(
     spec = {
         "replicas": 1,
         "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": _pod(render, image, account.name)},
+        "template": {"metadata": {"labels": labels}, "spec": _pod(render, autoscaler, account.name)},
     }
     deployment = render.object(
         "apps/v1", "Deployment", _ROLE, {"spec": spec}, after=[binding], annotations={"pulumi.com/skipAwait": "true"}
@@ -76,11 +105,11 @@ def _minor_of(image: str) -> int:
     return int(tag[1]) if tag else 0
 
 
-def _pod(render: Renderer, image: str, account: str) -> Json:
+def _pod(render: Renderer, autoscaler: Autoscaler, account: str) -> Json:
     settings = render.settings
     container = {
         "name": "cluster-autoscaler",
-        "image": image,
+        "image": autoscaler.image,
         "command": [
             "/cluster-autoscaler",
             "--cloud-provider=clusterapi",
@@ -89,9 +118,8 @@ def _pod(render: Renderer, image: str, account: str) -> Json:
             "--clusterapi-cloud-config-authoritative",
             f"--node-group-auto-discovery=clusterapi:namespace={settings.namespace},clusterName={settings.name}",
             "--enforce-node-group-min-size",
-            "--expander=least-waste",
-            f"--max-node-provision-time={_TIME_TO_OFFER_GPUS}",
-            *([f"--max-node-startup-time={_TIME_TO_OFFER_GPUS}"] if _minor_of(image) >= _NEWER_AUTOSCALER else []),
+            # Kubernetes would put a variable in place of $(NAME), and reads $$ as one dollar sign.
+            *(f"--{name}={value.replace('$', '$$')}" for name, value in autoscaler.flags.items()),
         ],
         "resources": {"requests": {"cpu": "100m", "memory": "300Mi"}},
         "securityContext": {

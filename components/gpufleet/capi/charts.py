@@ -27,20 +27,17 @@ class Chart:
     repo_url: str
     version: str
     values: Json
+    release: str | None = None
+    """Its name in Helm, if that is not the chart's."""
 
 
 def resolve_chart(default: Chart, args: ChartArgs, waivers: Waivers, at: At) -> Chart | None:
     if not args.get("enabled", True):
         return None
-    repo_url = args.get("repo_url", default.repo_url)
-    if not _REPOSITORY.fullmatch(re.sub(r"@sha256:[0-9a-f]{64}$", "", repo_url)):
-        at.repo_url.error(Rule.URL, "expected an https:// or oci:// URL, with no user name or password in it")
-    version = args.get("version", default.version)
-    if not re.fullmatch(r"v?[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*", version):
-        at.version.error(Rule.VERSION, f"{quoted(version)} is not an exact version; write it like {default.version}")
+    repo_url, version = args.get("repo_url", default.repo_url), args.get("version", default.version)
     values = merged(default.values, args.get("values", {}))
-    if len(str(values)) > _LONGEST_VALUES:
-        at.values.error(Rule.LIMIT, f"chart values may take {_LONGEST_VALUES // 1024} KiB; shorten them")
+    chart = Chart(default.name, default.namespace, repo_url, version, values)
+    check_chart(chart, at, example_version=default.version)
     for loss in losses(default.values, values, _JUDGED_BY_THEIR_EFFECT) if "values" in args else ():
         # Changing a single value is what this key is for, but a list or a null takes ours with it unseen.
         if loss.how is How.RESHAPED or isinstance(loss.ours, dict | list):
@@ -48,4 +45,14 @@ def resolve_chart(default: Chart, args: ChartArgs, waivers: Waivers, at: At) -> 
             advice = {How.REMOVED: "remove this null", How.RESHAPED: "write it that way"}.get(loss.how)
             advice = advice or f"add {listing(map(flow_style, loss.ours), 'and')} to it"
             waivers.doubt(loss_at, Rule.CHART_VALUES, f"{loss}; {advice}")
-    return Chart(default.name, default.namespace, repo_url, version, values)
+    return chart
+
+
+def check_chart(chart: Chart, at: At, *, example_version: str) -> None:
+    repo_url, version, values = chart.repo_url, chart.version, chart.values
+    if not _REPOSITORY.fullmatch(re.sub(r"@sha256:[0-9a-f]{64}$", "", repo_url)):
+        at.repo_url.error(Rule.URL, "expected an https:// or oci:// URL, with no user name or password in it")
+    if not re.fullmatch(r"v?[0-9]+\.[0-9]+\.[0-9]+[\w.+-]*", version):
+        at.version.error(Rule.VERSION, f"{quoted(version)} is not an exact version; write it like {example_version}")
+    if len(str(values)) > _LONGEST_VALUES:
+        at.values.error(Rule.LIMIT, f"chart values may take {_LONGEST_VALUES // 1024} KiB; shorten them")

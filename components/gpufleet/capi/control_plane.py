@@ -56,4 +56,12 @@ def render_cluster(
         "infrastructureRef": infrastructure.ref,
         "controlPlaneRef": control_plane.ref,
     }
-    return render.object(CORE, "Cluster", "", {"spec": spec}, after=foundation, wait_for=CONTROL_PLANE_READY)
+    return render.object(
+        CORE,
+        "Cluster",
+        "",
+        {"spec": spec},
+        after=foundation,
+        labels=render.settings.labels,
+        wait_for=CONTROL_PLANE_READY,
+    )

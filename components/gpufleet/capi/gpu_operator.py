@@ -47,6 +47,10 @@ class GpuOperator:
         """The pools whose GPUs our operator manages. With the operator off, there are none."""
         return list(self.offers) if self.chart else []
 
+    @property
+    def runs_nfd(self) -> bool:
+        return bool(self.chart and value_at(self.chart.values, "nfd.enabled", True))
+
 
 def gives_pools_own_sharing_configs(edition: Edition, driver_args: DriverArgs, chart_args: ChartArgs) -> bool:
     """Whether each pool gets a device plugin config of its own.

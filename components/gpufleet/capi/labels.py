@@ -54,6 +54,14 @@ def resolve_labels(labels: Mapping[str, str], ours: Mapping[str, str], at: At) -
     return dict(sorted({**labels, **ours}.items()))
 
 
+def resolve_cluster_labels(labels: Mapping[str, str], at: At) -> dict[str, str]:
+    for key, value in labels.items():
+        _check_pair(key, value, at[key], at[key], Rule.LABEL)
+        if in_domain(key, "cluster.x-k8s.io"):
+            at[key].error(Rule.LABEL, "Cluster API and our add-ons go by labels in this domain; use one of your own")
+    return dict(sorted(labels.items()))
+
+
 def resolve_taints(args: Iterable[TaintArgs], ours: Iterable[Taint], at: At) -> tuple[Taint, ...]:
     taints: dict[tuple[str, TaintEffect], Taint] = {}
     for index, entry in enumerate(args):

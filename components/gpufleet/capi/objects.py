@@ -4,7 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from gpufleet.capi.patches import Budget, Patched, apply_patches
@@ -81,6 +81,8 @@ class Manifests:
     """Reads what runs from this cluster's objects: those rendered now, or those from before an edit."""
     check_edit: Callable[[Find, At], None]
     """Refuses edits that the cloud's controllers would accept, and then carry out wrongly."""
+    awaited: Mapping[str, str] = field(default_factory=dict)
+    """By the name of a ClusterResourceSet, the hash that Cluster API records once it has applied the manifest."""
 
     @property
     def bodies(self) -> list[Json]:
@@ -103,6 +105,7 @@ class Renderer:
     def __init__(self, settings: ClusterSettings) -> None:
         self.settings = settings
         self.patched: list[tuple[str | None, Patched]] = []
+        self.awaited: dict[str, str] = {}
         self._pool: Pool | None = None
         self._budget = Budget()
 

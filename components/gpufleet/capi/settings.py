@@ -1,11 +1,12 @@
 """What a cluster is on any provider, apart from its infrastructure."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.args import ClusterArgs
 from gpufleet.capi.infrastructure import Infrastructure
+from gpufleet.capi.labels import resolve_cluster_labels
 from gpufleet.capi.networks import ClusterNetwork
 from gpufleet.capi.patches import Patch, resolve_patches
 from gpufleet.capi.ssh_users import SshUser, resolve_ssh_users
@@ -28,6 +29,7 @@ class ClusterSettings:
     edition: Edition
     name: str
     namespace: str
+    labels: Mapping[str, str]
     version: Version | None
     network: ClusterNetwork
     ssh_users: Sequence[SshUser]
@@ -52,6 +54,7 @@ def resolve_settings(
         edition=resolve_edition(args, at),
         name=check_name(args.get("cluster_name", entry), name_at, longest=longest_name, why=why),
         namespace=check_name(args.get("namespace", "default"), at.namespace, longest=63, letter_first=False),
+        labels=resolve_cluster_labels(args.get("cluster_labels", {}), at.cluster_labels),
         version=_supported_version(args["kubernetes_version"], at.kubernetes_version),
         network=network,
         ssh_users=resolve_ssh_users(args.get("ssh_users", []), at.ssh_users),

@@ -30,10 +30,11 @@ class Rule(StrEnum):
         return rule
 
     ALLOW = "allow", "`allow` names a rule that cannot be lifted there"
-    AUTOSCALER = "autoscaler", "On Nutanix, CAREN's autoscaler cannot start, or would run beside ours"
+    AUTOSCALER = "autoscaler", "A setting is for an autoscaler that does not run, or CAREN's would run beside ours"
     BOOT_TYPE = "boot-type", "The default firmware does not suit the image"
     BUILD_STEP = "build-step", "A step of an image build is incomplete or ambiguous"
     CATEGORY = "category", "A category is malformed, or Prism Central has none such"
+    CHART = "chart", "A chart of your own is misnamed, or would fight with one of the cluster's add-ons"
     CHART_VALUES = "chart-values", "A chart value drops an item from one of our lists", Lifted.NODE
     CHART_VERSION = (
         "chart-version",
@@ -98,6 +99,7 @@ class Rule(StrEnum):
     MACHINE_SIZE = "machine-size", "A Nutanix machine's CPUs, memory or disk are out of range"
     MACHINE_TAKES_NO_GPU = "machine-takes-no-gpu", "The machine type takes no GPU", Lifted.GCP_MACHINE
     MANAGEMENT_CLUSTER = "management-cluster", "The stack has clusters, and does not name its management cluster"
+    MANIFEST = "manifest", "A file of objects cannot be read, or Cluster API could not apply it"
     MAX_MEMORY = "max-memory", "The machine has more memory than its GPU count allows", Lifted.GCP_MACHINE
     MAX_VCPUS = "max-vcpus", "The machine has more vCPUs than its GPU count allows", Lifted.GCP_MACHINE
     METADATA = "metadata", "An instance metadata key or value is refused by Google, or is ours"

@@ -3,6 +3,7 @@
 Pulumi's parser is a port of libyaml, so this takes libyaml's events and gives scalars Go's types.
 """
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -70,10 +71,22 @@ class Document:
 
 
 def read_yaml(content: bytes) -> Document:
+    with _reader_of(content) as reader:
+        return reader.document()
+
+
+def read_documents(content: bytes) -> list[Node]:
+    """Every document of a file, with the limits holding for them all together."""
+    with _reader_of(content) as reader:
+        return reader.documents()
+
+
+@contextlib.contextmanager
+def _reader_of(content: bytes) -> Iterator["_Reader"]:
     if len(content) > MAX_BYTES:
         raise UnreadableError(f"the file is larger than {MAX_BYTES >> 20} MiB; split the stack")
     try:
-        return _Reader(yaml.parse(content, Loader=yaml.CSafeLoader)).document()
+        yield _Reader(yaml.parse(content, Loader=yaml.CSafeLoader))
     except yaml.reader.ReaderError as error:
         raise UnreadableError(f"this is not text ({error.reason}); save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
@@ -118,6 +131,9 @@ class _Reader:
                     _position(event.start_mark),
                 )
         return Document(root, self._surprises)
+
+    def documents(self) -> list[Node]:
+        return [self._node(event, ()) for event in self._events if isinstance(event, yaml.NodeEvent)]
 
     def _node(self, event: yaml.Event, path: Path) -> Node:
         position = _position(event.start_mark)

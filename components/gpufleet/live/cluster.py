@@ -31,7 +31,7 @@ class _Connected:
         self.manifests, self.found = admitted.manifests, admitted.survey.found
         self.other_owner = other_owner(self.manifests, self.found.record)
         self._admitted, self._component, self._settings = admitted, component, self.manifests.settings
-        self._wait = Wait(admitted.api, self._settings, component)
+        self._wait = Wait(admitted.api, self._settings, component, self.manifests.awaited)
         self._waits = self._settings.wait and not pulumi.runtime.is_dry_run()
 
     async def confirm(self, record: Json | None) -> bool:

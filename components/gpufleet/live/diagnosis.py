@@ -51,6 +51,7 @@ def obstacles(snapshot: Snapshot) -> list[Finding]:
         *_machines_without_nodes(snapshot),
         *_unhealthy_control_plane(snapshot),
         *_failed_charts(snapshot),
+        *_failed_manifests(snapshot),
         *_held_back(snapshot),
     ]
 
@@ -149,6 +150,13 @@ def _failed_charts(snapshot: Snapshot) -> Iterator[Finding]:
             has_failed = found.get("status") == "False" and "Failed" in found.get("reason", "")
             if has_failed and is_current and not _MERELY_EARLY.search(message_of(found)):
                 yield Finding(subject(item), "chart", f"{item['spec']['chartName']}: {message_of(found)}", advice)
+
+
+def _failed_manifests(snapshot: Snapshot) -> Iterator[Finding]:
+    advice = "`kubectl apply --dry-run=server` of its file on the cluster says why; Cluster API retries"
+    for name, recorded in snapshot.resource_sets.items():
+        if not recorded.get("applied"):
+            yield Finding(f"ClusterResourceSet/{name}", "manifest", "the cluster refused an object of it", advice)
 
 
 def _missing_providers(snapshot: Snapshot) -> Iterator[Finding]:

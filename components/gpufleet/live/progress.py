@@ -1,7 +1,7 @@
 """What a cluster still lacks before it is ready. `pulumi up` waits for this, and `gpufleet status` shows it."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 
 from gpufleet.capi.objects import Manifests
 from gpufleet.live.snapshot import Snapshot, condition, is_owned_by, message_of, subject
@@ -20,10 +20,11 @@ class Wanted:
 
     deployments: Collection[str]
     charts: Collection[str]
+    resource_sets: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def by(cls, manifests: Manifests) -> "Wanted":
-        return cls(manifests.names_of("MachineDeployment"), manifests.names_of("HelmChartProxy"))
+        return cls(manifests.names_of("MachineDeployment"), manifests.names_of("HelmChartProxy"), manifests.awaited)
 
 
 def unfinished_upgrade(snapshot: Snapshot) -> Iterator[str]:
@@ -49,6 +50,10 @@ def unfinished(snapshot: Snapshot, wanted: Wanted) -> Iterator[str]:
     yield from unfinished_control_plane(snapshot)
     yield from _unfinished_pools(snapshot, wanted)
     yield from _unfinished_charts(snapshot, wanted)
+    for name, content in wanted.resource_sets.items():
+        recorded = snapshot.resource_sets.get(name, {})
+        if not recorded.get("applied") or recorded.get("hash") != content:
+            yield f"manifest {name} is not applied"
 
 
 def unfilled_zones(snapshot: Snapshot, deployments: Collection[str]) -> Iterator[str]:

@@ -1,14 +1,14 @@
 """One cluster's objects, as the management cluster has them now."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.objects import CLUSTER_LABEL, CORE
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.live.kubernetes_api import KubernetesApi
-from gpufleet.values.trees import Json
+from gpufleet.values.trees import Json, list_at
 
 # They are read in this order, an owner before what it writes. So once an owner says that it has seen an edit,
 # the objects below it already hold that edit.
@@ -30,6 +30,8 @@ class Snapshot:
     warnings: Mapping[str, str]
     """The latest warning event for each object's UID."""
     taken: datetime
+    resource_sets: Mapping[str, Json] = field(default_factory=dict)
+    """By name, what Cluster API has recorded of each awaited ClusterResourceSet."""
 
     def of(self, *kinds: str) -> list[Json]:
         return [item for kind in kinds for item in self.by_kind.get(kind) or []]
@@ -38,7 +40,7 @@ class Snapshot:
         return (self.taken - datetime.fromisoformat(timestamp)).total_seconds()
 
 
-def take_snapshot(management: KubernetesApi, settings: ClusterSettings) -> Snapshot:
+def take_snapshot(management: KubernetesApi, settings: ClusterSettings, awaited_sets: Collection[str]) -> Snapshot:
     namespace, name = settings.namespace, settings.name
     selector = f"{CLUSTER_LABEL}={name}"
     by_kind = {
@@ -54,7 +56,8 @@ def take_snapshot(management: KubernetesApi, settings: ClusterSettings) -> Snaps
         by_kind["Secret"] = management.secret_metadata(namespace, selector)
     events = sorted(management.warnings(namespace), key=lambda event: event.get("lastTimestamp") or "")
     warnings = {event["involvedObject"].get("uid"): event.get("message", "") for event in events}
-    return Snapshot(settings.infrastructure, by_kind, warnings, datetime.now(UTC))
+    sets = _resource_sets(management, settings, awaited_sets) if awaited_sets else {}
+    return Snapshot(settings.infrastructure, by_kind, warnings, datetime.now(UTC), sets)
 
 
 def is_owned_by(item: Json, kind: str, name: str) -> bool:
@@ -83,3 +86,15 @@ def _owned_charts(management: KubernetesApi, namespace: str, cluster: str) -> li
         _API_VERSIONS["HelmChartProxy"], "HelmChartProxy", namespace, label_selector=f"{CLUSTER_LABEL}!={cluster}"
     )
     return [chart for chart in charts or [] if is_owned_by(chart, "Cluster", cluster)]
+
+
+def _resource_sets(management: KubernetesApi, settings: ClusterSettings, names: Collection[str]) -> dict[str, Json]:
+    """A set's own condition says nothing of which content was applied. The cluster's binding does."""
+    bindings = management.objects(
+        "addons.cluster.x-k8s.io/v1beta2",
+        "ClusterResourceSetBinding",
+        settings.namespace,
+        field_selector=f"metadata.name={settings.name}",
+    )
+    entries = (entry for binding in bindings or [] for entry in list_at(binding, "spec.bindings"))
+    return {each["name"]: each for entry in entries for each in list_at(entry, "resources") if each["name"] in names}

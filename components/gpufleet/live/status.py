@@ -52,7 +52,7 @@ class ClusterStatus:
 
 
 def read_status(inventory: Inventory, cluster: Manifests) -> ClusterStatus:
-    snapshot = take_snapshot(inventory.api, cluster.settings)
+    snapshot = take_snapshot(inventory.api, cluster.settings, cluster.awaited)
     gpu_nodes = inspect_gpu_nodes(inventory.api, cluster.settings, snapshot, cluster.gpu_pools)
     if any(pool.held for pool in cluster.pools):
         cluster = keep_held(cluster, survey(inventory, cluster).before, cluster.settings.place.in_new_report())

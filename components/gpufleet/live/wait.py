@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import pulumi
 
@@ -24,7 +24,14 @@ class NotReadyError(pulumi.RunError):
 
 
 class Wait:
-    def __init__(self, management: KubernetesApi, settings: ClusterSettings, component: pulumi.Resource) -> None:
+    def __init__(
+        self,
+        management: KubernetesApi,
+        settings: ClusterSettings,
+        component: pulumi.Resource,
+        awaited_sets: Collection[str] = (),
+    ) -> None:
+        self._awaited_sets = awaited_sets
         self._management, self._settings, self._component = management, settings, component
         self._first_seen: dict[tuple[str, str], float] = {}
         self._status = ""
@@ -37,7 +44,7 @@ class Wait:
         findings: list[Finding] = []
         while True:
             try:
-                snapshot = await asyncio.to_thread(take_snapshot, self._management, settings)
+                snapshot = await asyncio.to_thread(take_snapshot, self._management, settings, self._awaited_sets)
             except CloudError as error:
                 unread = [f"the cluster could not be read: {error}"]
             else:

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NotRequired, TypedDict
 
-from gpufleet.capi.args import ApiServerArgs, ChartArgs, ClusterArgs, PoolArgs
+from gpufleet.capi.args import AddonsArgs, ApiServerArgs, ChartArgs, ClusterArgs, PoolArgs
 from gpufleet.capi.args import ImageAddonArgs as ImageAddonArgs
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.gcp.args import GcpMachineArgs
@@ -83,17 +83,13 @@ class GcpPoolArgs(GcpMachineArgs, PoolArgs):
     """Each zone's share of `replicas`, or of `autoscaling.max`. Default: an even split."""
 
 
-class GcpAddonsArgs(TypedDict):
+class GcpAddonsArgs(AddonsArgs):
     """What makes a node usable."""
 
     cloud_controller: NotRequired[ImageAddonArgs]
     """Google's cloud controller manager."""
     cni: NotRequired[ChartArgs]
     """Calico, from the `tigera-operator` chart."""
-    gpu_operator: NotRequired[ChartArgs]
-    """NVIDIA's GPU Operator, if a pool has GPUs."""
-    autoscaler: NotRequired[ImageAddonArgs]
-    """The cluster autoscaler, in the management cluster, if a pool is autoscaled."""
     storage: NotRequired[StorageArgs]
     """Volumes on persistent disks; `true` takes its defaults. Default: none, so that claims stay Pending."""
 
@@ -118,6 +114,6 @@ class GcpClusterArgs(ClusterArgs):
     pools: NotRequired[dict[str, GcpPoolArgs]]
     """Pools by name. Default: none."""
     addons: NotRequired[GcpAddonsArgs]
-    """Mirrors, versions and off switches for the add-ons."""
+    """Your own add-ons, and mirrors, versions and off switches for ours."""
     live_checks: NotRequired[bool]
     """Asks Google about machine types, images and quota at preview. Default: false."""

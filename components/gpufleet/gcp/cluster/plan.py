@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.addons import resolve_image
-from gpufleet.capi.autoscaler import resolve_autoscaler
+from gpufleet.capi.autoscaler import Autoscaler, resolve_autoscaler
 from gpufleet.capi.calico import calico_chart
 from gpufleet.capi.charts import Chart, resolve_chart
 from gpufleet.capi.containerd import check_registries
@@ -13,6 +13,8 @@ from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_conf
 from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults
 from gpufleet.capi.networks import resolve_network
 from gpufleet.capi.objects import Manifests
+from gpufleet.capi.own_charts import resolve_own_charts
+from gpufleet.capi.own_manifests import OwnManifest, resolve_own_manifests
 from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.pool import check_first_names
 from gpufleet.capi.proxy import Proxy, resolve_proxy
@@ -55,10 +57,12 @@ class ClusterPlan:
     control_plane: ControlPlane
     pools: Sequence[GcpPool]
     cloud_controller_image: str | None
-    autoscaler_image: str | None
+    autoscaler: Autoscaler | None
     cni: Chart | None
     storage: Storage | None
     gpu_operator: GpuOperator
+    own_charts: list[Chart]
+    own_manifests: Sequence[OwnManifest]
 
 
 def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
@@ -125,6 +129,17 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         [(control_plane.kubelet, control_plane.place), *((each.pool.kubelet, each.pool.place) for each in pools)],
         at,
     )
+    waivers = control_plane.machine.waivers
+    autoscaler = resolve_autoscaler(
+        addons.get("autoscaler", {}), settings, [pool.pool for pool in pools], waivers, at.addons.autoscaler
+    )
+    cni = resolve_chart(calico_chart(settings, vpc.mtu), addons.get("cni", {}), waivers, at.addons.cni)
+    ours: dict[str, Chart | bool | None] = {
+        "cni": cni,
+        "gpu-operator": operator.chart,
+        "autoscaler": bool(autoscaler),
+        "node-feature-discovery": operator.runs_nfd,
+    }
     return ClusterPlan(
         settings=settings,
         project=project,
@@ -137,18 +152,16 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         control_plane=control_plane,
         pools=pools,
         cloud_controller_image=_cloud_controller(addons.get("cloud_controller", {}), settings, control_plane, at),
-        autoscaler_image=resolve_autoscaler(
-            addons.get("autoscaler", {}), settings, [pool.pool for pool in pools], at.addons.autoscaler
-        ),
-        cni=resolve_chart(
-            calico_chart(settings, vpc.mtu), addons.get("cni", {}), control_plane.machine.waivers, at.addons.cni
-        ),
+        autoscaler=autoscaler,
+        cni=cni,
         storage=(
             resolve_storage(addons["storage"], settings, project, pools, at.addons.storage)
             if "storage" in addons
             else None
         ),
         gpu_operator=operator,
+        own_charts=resolve_own_charts(addons.get("charts", {}), settings, ours, at.addons.charts),
+        own_manifests=resolve_own_manifests(addons.get("manifests", []), at.addons.manifests),
     )
 
 

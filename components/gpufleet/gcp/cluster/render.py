@@ -14,6 +14,8 @@ from gpufleet.capi.kubeadm import control_plane_bootstrap
 from gpufleet.capi.machine_sets import machine_sets_in
 from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import KubeObject, Manifests, Renderer
+from gpufleet.capi.own_charts import render_own_charts
+from gpufleet.capi.own_manifests import render_own_manifests
 from gpufleet.capi.pool import health_check
 from gpufleet.capi.proxy import proxy_setup
 from gpufleet.checks.references import Links
@@ -63,6 +65,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         gpu_pools=plan.gpu_operator.managed_pools,
         machine_sets_in=machine_sets_in,
         check_edit=functools.partial(check_closed_ranges, infrastructure.body),
+        awaited=render.awaited,
     )
 
 
@@ -134,12 +137,13 @@ def _addons(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
     if plan.cni:
         objects += calico.render_calico(render, plan.cni)
     if plan.storage:
-        objects += resource_set(render, "storage", disk_driver_manifest(plan, plan.storage))
-    return objects + render_gpu_operator(render, plan.gpu_operator)
+        objects += resource_set(render, "storage", disk_driver_manifest(plan, plan.storage), awaited=True)
+    objects += render_gpu_operator(render, plan.gpu_operator)
+    return [*objects, *render_own_charts(render, plan.own_charts), *render_own_manifests(render, plan.own_manifests)]
 
 
 def _autoscaler(plan: ClusterPlan, render: Renderer, cluster: KubeObject) -> list[KubeObject]:
-    if not plan.autoscaler_image:
+    if not plan.autoscaler:
         return []
     scalable = [
         deployment_name(cluster.name, pool.pool.first_name, zone)
@@ -147,7 +151,7 @@ def _autoscaler(plan: ClusterPlan, render: Renderer, cluster: KubeObject) -> lis
         for zone, size in pool.sizes.items()
         if size.autoscaled
     ]
-    return render_autoscaler(render, plan.autoscaler_image, cluster, deployments=scalable)
+    return render_autoscaler(render, plan.autoscaler, cluster, deployments=scalable)
 
 
 def _deployment(

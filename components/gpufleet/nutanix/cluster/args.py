@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from gpufleet.capi.args import ApiServerArgs, ChartArgs, ClusterArgs, ImageAddonArgs, PoolArgs
+from gpufleet.capi.args import AddonsArgs, ApiServerArgs, ClusterArgs, PoolArgs
 from gpufleet.capi.args import RegistryArgs as RegistryArgs
 from gpufleet.nutanix.args import LocationArgs, NutanixMachineArgs, PrismArgs
 
@@ -39,13 +39,9 @@ class LoadBalancerArgs(TypedDict):
     """Free addresses in the nodes' subnet, each item like `10.0.0.60-10.0.0.69`, `10.0.0.64/28` or `10.0.0.60`."""
 
 
-class NutanixAddonsArgs(TypedDict):
+class NutanixAddonsArgs(AddonsArgs):
     """The add-ons that gpufleet installs beside CAREN's."""
 
-    gpu_operator: NotRequired[ChartArgs]
-    """NVIDIA's GPU Operator, if a pool has GPUs."""
-    autoscaler: NotRequired[ImageAddonArgs]
-    """The cluster autoscaler, in the management cluster, if a pool is autoscaled. From edition 2."""
     load_balancer: NotRequired[LoadBalancerArgs]
     """CAREN applies this at creation and with each Kubernetes upgrade. Default: none."""
 
@@ -73,6 +69,6 @@ class NutanixClusterArgs(ClusterArgs):
     pools: NotRequired[dict[str, NutanixPoolArgs]]
     """Pools by name. Default: none."""
     addons: NotRequired[NutanixAddonsArgs]
-    """Mirrors, versions and off switches for the add-ons."""
+    """Your own add-ons, and mirrors, versions and off switches for ours."""
     live_checks: NotRequired[bool]
     """Asks Prism about names and free GPUs at preview. Default: true."""

@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 
 from gpufleet.capi.api_server import resolve_cert_names
 from gpufleet.capi.args import ApiServerArgs
-from gpufleet.capi.autoscaler import resolve_autoscaler
+from gpufleet.capi.autoscaler import Autoscaler, resolve_autoscaler
+from gpufleet.capi.charts import Chart
 from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults
 from gpufleet.capi.networks import resolve_network
 from gpufleet.capi.objects import Manifests
+from gpufleet.capi.own_charts import resolve_own_charts
+from gpufleet.capi.own_manifests import OwnManifest, resolve_own_manifests
 from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.patches import Budget, apply_patches
 from gpufleet.capi.pool import Pool, check_first_names
@@ -87,7 +90,9 @@ class ClusterPlan:
     control_plane_place: Place
     pools: Sequence[NutanixPool]
     gpu_operator: GpuOperator
-    autoscaler_image: str | None
+    autoscaler: Autoscaler | None
+    own_charts: list[Chart]
+    own_manifests: Sequence[OwnManifest]
 
 
 def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
@@ -149,6 +154,14 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     _warn_of_patched_proxy(added, operator, at.patches)
     registries = resolve_registries(args.get("registries", []), at.registries)
     check_registries(registries, at, replaced="imageRegistries" in added)
+    autoscaler = _autoscaler(addons, settings, [pool.pool for pool in pools], plane.waivers, at)
+    ours: dict[str, Chart | bool | None] = {
+        "cni": True,
+        "node-feature-discovery": True,
+        "gpu-operator": operator.chart,
+        "autoscaler": bool(autoscaler) or not settings.edition.replaces_carens_autoscaler,
+        "load-balancer": "load_balancer" in addons,
+    }
     return ClusterPlan(
         settings=settings,
         cluster_class=cluster_class,
@@ -174,7 +187,9 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         control_plane_place=plane_at.place,
         pools=pools,
         gpu_operator=operator,
-        autoscaler_image=_autoscaler(addons, settings, [pool.pool for pool in pools], at),
+        autoscaler=autoscaler,
+        own_charts=resolve_own_charts(addons.get("charts", {}), settings, ours, at.addons.charts),
+        own_manifests=resolve_own_manifests(addons.get("manifests", []), at.addons.manifests),
     )
 
 
@@ -212,9 +227,11 @@ def _warn_of_patched_proxy(added: Json, operator: GpuOperator, at: At) -> None:
         at.warn(Rule.PROXY, "the driver's build does not get this proxy, and could fetch nothing; set `proxy` instead")
 
 
-def _autoscaler(addons: NutanixAddonsArgs, settings: ClusterSettings, pools: Sequence[Pool], at: At) -> str | None:
+def _autoscaler(
+    addons: NutanixAddonsArgs, settings: ClusterSettings, pools: Sequence[Pool], waivers: Waivers, at: At
+) -> Autoscaler | None:
     if settings.edition.replaces_carens_autoscaler:
-        return resolve_autoscaler(addons.get("autoscaler", {}), settings, pools, at.addons.autoscaler)
+        return resolve_autoscaler(addons.get("autoscaler", {}), settings, pools, waivers, at.addons.autoscaler)
     if "autoscaler" in addons:
         at.addons.autoscaler.error(
             Rule.AUTOSCALER, "this edition runs CAREN's autoscaler; remove this, or use `edition: 2`"

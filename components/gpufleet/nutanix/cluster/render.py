@@ -8,6 +8,8 @@ from gpufleet.capi.addons import resource_set
 from gpufleet.capi.autoscaler import render_autoscaler
 from gpufleet.capi.gpu_operator import render_gpu_operator
 from gpufleet.capi.objects import CORE, Manifests, Renderer
+from gpufleet.capi.own_charts import render_own_charts
+from gpufleet.capi.own_manifests import render_own_manifests
 from gpufleet.capi.pool import health_check
 from gpufleet.capi.provider_waits import topology_rolled_out
 from gpufleet.checks.references import Links
@@ -61,6 +63,8 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         *render_login_copies(render, contents, config),
         *resource_set(render, LABEL_RULES, _label_rules(pools)),
         *render_gpu_operator(render, plan.gpu_operator),
+        *render_own_charts(render, plan.own_charts),
+        *render_own_manifests(render, plan.own_manifests),
     ]
     topology = {
         "classRef": {"name": plan.cluster_class},
@@ -81,14 +85,14 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         "",
         {"spec": {"clusterNetwork": settings.network.manifest, "topology": topology}},
         after=foundation,
-        labels=_PROVIDER_LABEL,
+        labels={**settings.labels, **_PROVIDER_LABEL},
         annotations=skipped,
         wait_for=topology_rolled_out(held=held),
         frozen=(_ENCRYPTION,) if settings.edition.encrypts_secrets else (),
     )
     objects = [*foundation, cluster]
-    if plan.autoscaler_image:
-        objects += render_autoscaler(render, plan.autoscaler_image, cluster, deployments=None)
+    if plan.autoscaler:
+        objects += render_autoscaler(render, plan.autoscaler, cluster, deployments=None)
     identity = render.identity(
         {
             "prism.url": plan.prism.url,
@@ -106,6 +110,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         claims=list(claims_of(cluster.body)),
         gpu_pools=plan.gpu_operator.managed_pools,
         machine_sets_in=machine_sets_in,
+        awaited=render.awaited,
         check_edit=functools.partial(
             check_edit, cluster.body, [each.body for each in domains], keeps_encryption=_ENCRYPTION in cluster.frozen
         ),

@@ -1,0 +1,82 @@
+"""The user's own Helm charts."""
+
+import re
+from collections.abc import Mapping
+
+from gpufleet.capi.addons import helm_release
+from gpufleet.capi.args import OwnChartArgs
+from gpufleet.capi.charts import Chart, check_chart
+from gpufleet.capi.objects import KubeObject, Renderer
+from gpufleet.capi.settings import ClusterSettings
+from gpufleet.checks.names import check_name
+from gpufleet.checks.plain_secrets import warn_of_plain_secrets
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.values.wording import quoted
+
+ROLE = "chart-"
+_MOST_CHARTS = 100
+_LONGEST_RELEASE = 53
+# By an add-on that a cluster may have, the charts that would fight with it.
+_RIVALS = {
+    "cni": ("calico", "cilium", "flannel", "tigera-operator"),
+    "gpu-operator": ("gpu-operator", "gpu-feature-discovery", "nvidia-device-plugin"),
+    "node-feature-discovery": ("node-feature-discovery",),
+    "autoscaler": ("cluster-autoscaler",),
+    "load-balancer": ("metallb",),
+}
+
+
+def resolve_own_charts(
+    args: Mapping[str, OwnChartArgs], settings: ClusterSettings, ours: Mapping[str, Chart | bool | None], at: At
+) -> list[Chart]:
+    """`ours` says which add-ons of `_RIVALS` the cluster has, each with its chart if we install it from one."""
+    if len(args) > _MOST_CHARTS:
+        at.reject(Rule.LIMIT, f"a cluster takes at most {_MOST_CHARTS} charts; install the rest with a GitOps tool")
+        return []
+    # The add-on provider labels each release with its HelmChartProxy's name.
+    longest = min(_LONGEST_RELEASE, 63 - len(f"{settings.name}-{ROLE}"))
+    charts = []
+    for release, written in sorted(args.items()):
+        chart_at = at[release]
+        check_name(release, chart_at, longest=longest, why=", to fit a label", letter_first=False)
+        if "namespace" in written:
+            check_name(written["namespace"], chart_at.namespace, longest=63, letter_first=False)
+        chart = Chart(
+            name=written.get("chart", release),
+            namespace=written.get("namespace", release),
+            repo_url=written["repo_url"].strip(),
+            version=written["version"].strip(),
+            values=written.get("values", {}),
+            release=release,
+        )
+        check_chart(chart, chart_at, example_version="1.2.3")
+        _check_address(chart, chart_at, is_named="chart" in written)
+        _check_beside_ours(chart, ours, chart_at)
+        warn_of_plain_secrets(chart.values, chart_at.values, "most charts can name a Secret in its place")
+        charts.append(chart)
+    return charts
+
+
+def render_own_charts(render: Renderer, charts: list[Chart]) -> list[KubeObject]:
+    return [helm_release(render, f"{ROLE}{chart.release}", chart) for chart in charts]
+
+
+def _check_address(chart: Chart, at: At, *, is_named: bool) -> None:
+    if is_named and not re.fullmatch(r"[A-Za-z0-9][-\w.]{0,249}", chart.name, re.ASCII):
+        at.chart.error(Rule.CHART, f"{quoted(chart.name)} is not a chart's name alone; its repository is `repoUrl`")
+    if chart.repo_url.endswith(("/index.yaml", ".tgz", ".git")):
+        at.repo_url.error(Rule.URL, "expected a Helm repository, as `helm repo add` takes it, and no file or git URL")
+    elif chart.repo_url.startswith("oci://") and chart.repo_url.rstrip("/").endswith(f"/{chart.name}"):
+        at.repo_url.warn(Rule.URL, f"the chart's name is added to this, so it probably must not end with {chart.name}")
+
+
+def _check_beside_ours(chart: Chart, ours: Mapping[str, Chart | bool | None], at: At) -> None:
+    for addon, our in ours.items():
+        is_same_release = isinstance(our, Chart) and (our.name, our.namespace) == (chart.release, chart.namespace)
+        if our and (is_same_release or chart.name in _RIVALS[addon]):
+            at.error(
+                Rule.CHART,
+                f"the cluster already has its {addon}, and two would undo each other's work; "
+                "remove this, or turn that one off under `addons`",
+            )
