@@ -140,6 +140,13 @@ EFFECTS = {
     "taints.value": E("canary", "value:canary", TAINTED),
     "taints.effect": E("NoExecute", "effect:NoExecute", TAINTED),
     "gpuTaint": E(True, "key:nvidia.com/gpu", {"gpuTaint": False}),
+    "priority": E(77, r"\\n +77:", SCALED),
+    "healthCheck.enabled": E(True, "unhealthyNodeConditions", {"healthCheck": {"enabled": False}}),
+    "healthCheck.startupSeconds": E(777, "nodeStartupTimeoutSeconds:777"),
+    "healthCheck.notReadySeconds": E(777, "status:False,timeoutSeconds:777"),
+    "healthCheck.silentSeconds": E(777, "status:Unknown,timeoutSeconds:777"),
+    "healthCheck.maxUnhealthy": E(77, "unhealthyLessThanOrEqualTo:77"),
+    "sharing.mps": E(7, r"mps:\\n.*replicas: 7"),
     "sharing.timeSlices": E(7, "replicas: 7"),
     "gcpClusters.pools.sharing.migProfile": E(
         "1g.5gb", "mig.config=all-1g.5gb", entry={"pools": {"gpu": {"gpu": {"type": "a100"}}}}

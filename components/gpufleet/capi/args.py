@@ -47,6 +47,22 @@ class RolloutArgs(TypedDict):
     """How long a node may drain before it is deleted anyway; 0 is no limit. Default: 1800, or 120 for spot."""
 
 
+class HealthCheckArgs(TypedDict):
+    """When a pool's dead nodes are replaced. `true` or `false` alone stands for `enabled`."""
+
+    enabled: NotRequired[bool]
+    """Default: true."""
+    startup_seconds: NotRequired[int]
+    """How long a new machine may take to become a Node. Default: 1200."""
+    not_ready_seconds: NotRequired[int]
+    """How long a Node may say that it is not ready. Default: 600."""
+    silent_seconds: NotRequired[int]
+    """How long a Node may say nothing. Default: 600, or 120 for spot with no MIG."""
+    max_unhealthy: NotRequired[int]
+    """With more dead nodes than this at once, none is replaced, since the fault is then probably elsewhere. Where a
+    pool is split by zone, it holds in each. Default: 40% of the pool's most nodes and at least 2, or all for spot."""
+
+
 class KubeletArgs(TypedDict):
     """Settings of a node's kubelet. A change rolls the nodes."""
 
@@ -192,6 +208,10 @@ class PoolArgs(TypedDict):
     """A fixed number of nodes. Default: 1, unless `autoscaling` is set."""
     autoscaling: NotRequired[AutoscalingArgs]
     """Bounds for the autoscaler, in place of `replicas`. Default: a fixed size."""
+    priority: NotRequired[int]
+    """Of the autoscaled pools that fit a Pod, one with a higher priority grows first. Default: 0."""
+    health_check: NotRequired[HealthCheckArgs]
+    """Replaces dead nodes. Default: on for spot and under a ClusterClass, and otherwise off."""
     rollout: NotRequired[RolloutArgs]
     """How nodes are replaced."""
     labels: NotRequired[dict[str, str]]
@@ -201,7 +221,7 @@ class PoolArgs(TypedDict):
     gpu_taint: NotRequired[bool]
     """Adds `nvidia.com/gpu=present:NoSchedule` to a GPU pool. The pool's description has each cloud's default."""
     sharing: NotRequired[SharingArgs]
-    """Time slices or MIG. Default: whole GPUs."""
+    """Time slices, MPS or MIG. Default: whole GPUs."""
     hold_upgrade: NotRequired[bool]
     """Keeps the pool's nodes on their version and machine while the rest upgrade. Default: false."""
     renamed_from: NotRequired[str]

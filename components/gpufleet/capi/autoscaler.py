@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.addons import resolve_image
+from gpufleet.capi.addons import resolve_image, resource_set
 from gpufleet.capi.args import AutoscalerArgs
-from gpufleet.capi.flags import check_flags, resolve_flags
+from gpufleet.capi.flags import check_flags, resolve_flags, seconds_in
 from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer, plural_of
 from gpufleet.capi.pool import Pool
+from gpufleet.capi.priorities import PROVISION_TIME, Groups, Priorities, refuse_priorities, resolve_priorities
 from gpufleet.capi.rbac import RBAC, rule
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
@@ -36,16 +37,22 @@ class Autoscaler:
     image: str
     flags: Mapping[str, str]
     """Those that do not say which cluster it is for."""
+    priorities: Priorities | None
+
+    def annotations_of(self, pool: Pool) -> dict[str, str]:
+        seconds = self.priorities and self.priorities.provision_seconds.get(pool.name)
+        return {PROVISION_TIME: f"{seconds}s"} if seconds else {}
 
 
 def resolve_autoscaler(
-    args: AutoscalerArgs, settings: ClusterSettings, pools: Sequence[Pool], waivers: Waivers, at: At
+    args: AutoscalerArgs, settings: ClusterSettings, pools: Sequence[Pool], groups: Groups, waivers: Waivers, at: At
 ) -> Autoscaler | None:
     if not any(pool.size.autoscaled for pool in pools) or not args.get("enabled", True):
         if args.get("extra_args"):
             at.extra_args.error(
                 Rule.AUTOSCALER, "no autoscaler runs, since it is off or no pool has `autoscaling`; remove this"
             )
+        refuse_priorities(pools, "turn `addons.autoscaler` on", at)
         return None
     version = settings.version
     if not (image := resolve_image(args, _REPOSITORY, settings.edition.autoscaler_tags, version, at)) or not version:
@@ -57,13 +64,26 @@ def resolve_autoscaler(
             f"this autoscaler waits for ever for an API that begins in Kubernetes 1.{_FIRST_KUBERNETES_WITH_DRA}; "
             f"use a 1.{version.minor} release, or upgrade the cluster first",
         )
-    flags = {"expander": "least-waste", "max-node-provision-time": _TIME_TO_OFFER_GPUS}
+    priorities = resolve_priorities(pools, groups, settings.namespace, at)
+    backoff = priorities.backoff_seconds if priorities else {}
+    flags = {
+        "expander": "priority,least-waste" if priorities else "least-waste",
+        "max-node-provision-time": _TIME_TO_OFFER_GPUS,
+        **{name: f"{seconds}s" for name, seconds in backoff.items()},
+    }
     if minor >= _NEWER_AUTOSCALER:
         flags["max-node-startup-time"] = _TIME_TO_OFFER_GPUS
     if extra := resolve_flags(args.get("extra_args", {}), _OUR_FLAGS, at.extra_args, Rule.FLAG):
         nearest = min(settings.edition.autoscaler_tags, key=lambda known: abs(int(known) - (minor or version.minor)))
         check_flags(extra, f"cluster-autoscaler v1.{nearest}", waivers)
-    return Autoscaler(image, flags | {name: flag.value for name, flag in extra.items()})
+    for name in sorted(backoff.keys() & extra.keys()):
+        if priorities and seconds_in(extra[name].value) < priorities.pause_seconds:
+            extra[name].at.error(
+                Rule.PRIORITY,
+                "the preferred pools would take turns for ever, and never fall back; "
+                f"use at least {priorities.pause_seconds}s",
+            )
+    return Autoscaler(image, flags | {name: flag.value for name, flag in extra.items()}, priorities)
 
 
 def render_autoscaler(
@@ -96,7 +116,12 @@ def render_autoscaler(
     deployment = render.object(
         "apps/v1", "Deployment", _ROLE, {"spec": spec}, after=[binding], annotations={"pulumi.com/skipAwait": "true"}
     )
-    return [account, role, binding, deployment]
+    priorities = (
+        resource_set(render, "priorities", autoscaler.priorities.manifest, awaited=True)
+        if autoscaler.priorities
+        else ()
+    )
+    return [*priorities, account, role, binding, deployment]
 
 
 def _minor_of(image: str) -> int:

@@ -28,7 +28,6 @@ def render_deployment(
     machine: Json,
     setup: NodeSetup,
     annotations: Mapping[str, str],
-    health_check: Json | None,
 ) -> list[KubeObject]:
     """The two templates, the MachineDeployment, and any MachineHealthCheck. `machine` is the provider's spec."""
     render = render.for_pool(pool)
@@ -73,7 +72,9 @@ def render_deployment(
         frozen=_ROLLING_FIELDS if pool.held else (),
         rolling=_ROLLING_FIELDS,
     )
-    if not health_check:
+    if not pool.health_check.enabled:
         return [*templates, deployment]
-    check = render.object(CORE, "MachineHealthCheck", role, {"spec": owned | health_check}, name=name, after=[cluster])
+    check = render.object(
+        CORE, "MachineHealthCheck", role, {"spec": owned | pool.health_check.manifest}, name=name, after=[cluster]
+    )
     return [*templates, deployment, check]

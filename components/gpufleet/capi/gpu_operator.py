@@ -176,7 +176,7 @@ def _offer(chart: Chart, settings: ClusterSettings, pool: Pool, gpus: NodeGpus, 
             f"the chart's values make these nodes offer {offer}. The autoscaler is told so, but it takes a GPU node "
             f"for unready until it offers {GPU_RESOURCE}; keep that name, or give the pool a fixed size",
         )
-    elif offer.count != declared.count and (gpus.mig_profile or gpus.time_slices > 1):
+    elif offer.count != declared.count and (gpus.mig_profile or gpus.advertised > gpus.cards.count):
         at.sharing.warn(
             Rule.GPU_OFFER, f"the chart's values make these nodes offer {offer}, not {declared}; change one"
         )

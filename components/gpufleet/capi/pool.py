@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.args import PoolArgs
+from gpufleet.capi.health_checks import HealthCheck, resolve_health_check
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.labels import POOL_LABEL, Taint, is_synced, joined, resolve_labels, resolve_taints
 from gpufleet.capi.patches import Patch, resolve_patches
@@ -15,11 +16,8 @@ from gpufleet.checks.waivers import Waivers
 from gpufleet.machines.sizes import Size
 from gpufleet.nvidia.offer import Offer
 from gpufleet.nvidia.sharing import GPU_RESOURCE, PLUGIN_CONFIG_LABEL, MachineGpus, NodeGpus, resolve_sharing
-from gpufleet.values.trees import Json
 
 HINT = "capacity.cluster-autoscaler.kubernetes.io"
-# A new Node is NotReady until its CNI has been pulled, and a health check gives it no grace for that.
-_NOT_READY_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -35,6 +33,8 @@ class Pool:
     first_name: str
     """What its objects and nodes are named after. It differs from `name` once the pool has been renamed."""
     size: Size
+    priority: int | None
+    health_check: HealthCheck
     rollout: Rollout
     gpus: NodeGpus | None
     labels: Mapping[str, str]
@@ -89,6 +89,8 @@ def resolve_pool(
     own_sharing_config: bool,
     kubelet: Kubelet,
     waivers: Waivers,
+    is_spot: bool = False,
+    is_repaired_by_default: bool = False,
 ) -> Pool:
     first_name = args.get("renamed_from", name)
     names_a_config = PLUGIN_CONFIG_LABEL in args.get("labels", {}) and not args.get("sharing", {}).get("time_slices")
@@ -99,10 +101,22 @@ def resolve_pool(
         at.sharing.error(Rule.SHARING, "this pool has no GPU to share; add `gpu`, or remove this")
     our_labels = {POOL_LABEL: name, **(gpus.labels if gpus else {})}
     our_taints = [Taint(GPU_RESOURCE, "present")] if gpus and args.get("gpu_taint", gpu_taint) else []
+    if "priority" in args and not size.autoscaled:
+        at.priority.error(Rule.PRIORITY, "only the autoscaler reads this; set `autoscaling`, or remove it")
+    health_check = resolve_health_check(
+        args.get("health_check"),
+        size,
+        at.health_check,
+        by_default=is_repaired_by_default,
+        is_spot=is_spot,
+        has_mig=bool(gpus and gpus.mig_profile),
+    )
     return Pool(
         name=name,
         first_name=first_name,
         size=size,
+        priority=args.get("priority") if size.autoscaled else None,
+        health_check=health_check,
         rollout=rollout,
         gpus=gpus,
         labels=resolve_labels(args.get("labels", {}), our_labels, at.labels),
@@ -128,15 +142,3 @@ def check_first_names(pools: Sequence[Pool], at: At) -> None:
             at.move_to(pool.place).renamed_from.error(
                 Rule.RENAME, f"pool {owner.name} has the objects of that name; give one of the two another name"
             )
-
-
-def health_check(*, silent_seconds: int, most_unhealthy: int | str) -> Json:
-    """Replaces nodes that are not ready or have gone silent, unless more than `most_unhealthy` are at once."""
-    conditions = [
-        {"type": "Ready", "status": "False", "timeoutSeconds": _NOT_READY_SECONDS},
-        {"type": "Ready", "status": "Unknown", "timeoutSeconds": silent_seconds},
-    ]
-    return {
-        "checks": {"nodeStartupTimeoutSeconds": 1200, "unhealthyNodeConditions": conditions},
-        "remediation": {"triggerIf": {"unhealthyLessThanOrEqualTo": most_unhealthy}},
-    }

@@ -38,7 +38,7 @@ class Rule(StrEnum):
     CHART_VALUES = "chart-values", "A chart value drops an item from one of our lists", Lifted.NODE
     CHART_VERSION = (
         "chart-version",
-        "The GPU Operator's chart is too old for the system, a MIG profile or a licence",
+        "The GPU Operator's chart is too old for the system, a MIG profile, MPS or a licence",
         Lifted.NODE,
     )
     CHECKSUM = "checksum", "An image's checksum is missing or malformed"
@@ -127,6 +127,7 @@ class Rule(StrEnum):
     PATCH = "patch", "A patch matches nothing, is malformed, or undoes what gpufleet relies on", Lifted.NODE
     PLACEMENT = "placement", "A placement or workload policy is missing, or does not suit the group", Lifted.GCP_VMS
     PLAIN_SECRET = "plain-secret", "A secret is stored in clear text"
+    PRIORITY = "priority", "A pool's priority decides nothing, or the autoscaler would never fall back"
     PRISM_ELEMENT = "prism-element", "Prism Central has no such Prism Element"
     PROJECT = "project", "A project is malformed, does not exist, or is not the template's"
     PROTECTED = "protected", "An edit would delete a protected cluster, group or VM"

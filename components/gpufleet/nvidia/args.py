@@ -33,9 +33,11 @@ class DriverArgs(TypedDict):
 
 
 class SharingArgs(TypedDict):
-    """How Pods share a pool's GPUs. Either way, they ask for `nvidia.com/gpu`."""
+    """How Pods share a pool's GPUs. In every way, they ask for `nvidia.com/gpu`."""
 
     time_slices: NotRequired[int]
     """How many Pods take turns on each GPU or MIG instance, with no memory isolation. Default: 1."""
+    mps: NotRequired[int]
+    """How many Pods run side by side on each GPU under CUDA MPS, each with an equal share of its memory. Default: 1."""
     mig_profile: NotRequired[str]
     """Splits every GPU into isolated instances of this profile, such as `1g.5gb`. Default: none."""

@@ -124,9 +124,15 @@ def _driver_values(driver: Driver, edition: Edition) -> Json:
 
 def _plugin_configs(nodes: Sequence[NodeGpus]) -> dict[str, str]:
     """A pool with a config of its own keeps the shared one too, for nodes from before the edition was raised."""
-    slices = {name: node.time_slices for node in nodes for name in (node.shared_config, node.pool_config) if name}
+    shares = {
+        name: ("timeSlicing", node.time_slices)
+        for node in nodes
+        for name in (node.shared_config, node.pool_config)
+        if name
+    }
+    shares |= {node.mps_config: ("mps", node.mps_clients) for node in nodes if node.mps_config}
     configs = {}
-    for name, count in {"whole": 1, **dict(sorted(slices.items()))}.items():
-        sharing = {"timeSlicing": {"resources": [{"name": GPU_RESOURCE, "replicas": count}]}}
+    for name, (method, count) in {"whole": ("timeSlicing", 1), **dict(sorted(shares.items()))}.items():
+        sharing = {method: {"resources": [{"name": GPU_RESOURCE, "replicas": count}]}}
         configs[name] = to_yaml({"version": "v1", **({"sharing": sharing} if count > 1 else {})})
     return configs

@@ -1,4 +1,4 @@
-"""A node's GPUs as Kubernetes sees them, after time slicing and MIG."""
+"""A node's GPUs as Kubernetes sees them, after time slicing, MPS and MIG."""
 
 import re
 from dataclasses import dataclass
@@ -39,23 +39,29 @@ class NodeGpus:
     time_slices: int
     mig_profile: str | None
     mig_instances: int
+    mps_clients: int = 1
     pool_config: str | None = None
     """The device plugin config that is this pool's own. Without one, pools share a config for each slice count."""
 
     @property
     def advertised(self) -> int:
-        return self.cards.count * self.mig_instances * self.time_slices
+        return self.cards.count * self.mig_instances * self.time_slices * self.mps_clients
 
     @property
     def shared_config(self) -> str | None:
         return f"time-slices-{self.time_slices}" if self.time_slices > 1 else None
 
     @property
+    def mps_config(self) -> str | None:
+        """It is named by its count, since the MPS daemon reads its config again only when the node's label changes."""
+        return f"mps-{self.mps_clients}" if self.mps_clients > 1 else None
+
+    @property
     def labels(self) -> dict[str, str]:
         labels = {
             # Without this label, the autoscaler adds more nodes while the first one's driver is still installing.
             ACCELERATOR_LABEL: re.sub(r"[^A-Za-z0-9_.]+", "-", self.cards.name)[:63].strip("-_.") or "gpu",
-            PLUGIN_CONFIG_LABEL: self.pool_config or self.shared_config,
+            PLUGIN_CONFIG_LABEL: self.mps_config or self.pool_config or self.shared_config,
             MIG_CONFIG_LABEL: self.mig_profile and f"all-{self.mig_profile}",
         }
         return {key: value for key, value in labels.items() if value}
@@ -65,7 +71,13 @@ def resolve_sharing(cards: MachineGpus, args: SharingArgs, at: At, pool_config: 
     slices = at.time_slices.within(args.get("time_slices", 1), 1, _MOST_TIME_SLICES, Rule.SHARING)
     profile = args.get("mig_profile", "").lower().removeprefix("all-") or None
     instances = _mig_instances(cards, profile, at.mig_profile) if profile else 1
-    return NodeGpus(cards, slices, profile, instances, pool_config)
+    # The device plugin gives 48 to Turing and later cards, which are those that drivers still follow.
+    clients = at.mps.within(args.get("mps", 1), 1, 16 if cards.card.last_branch else 48, Rule.SHARING)
+    if clients > 1 and (slices > 1 or profile):
+        other = "`migProfile`" if profile else "`timeSlices`"
+        at.mps.error(Rule.SHARING, f"the device plugin cannot combine this with {other}; keep one")
+        clients = 1
+    return NodeGpus(cards, slices, profile, instances, clients, pool_config)
 
 
 def _mig_instances(cards: MachineGpus, profile: str, at: At) -> int:

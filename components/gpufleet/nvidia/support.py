@@ -77,6 +77,7 @@ def check_support(installation: Installation, nodes: Sequence[GpuNode]) -> None:
     _check_toolkit(installation)
     for node in nodes:
         _check_mig_profiles(installation, node)
+        _check_mps(installation, node)
     if not installation.driver("enabled", True):
         return
     version = _driver_version(installation)
@@ -215,6 +216,17 @@ def _check_license(installation: Installation) -> None:
             Rule.CHART_VERSION,
             f"chart {installation.chart_version} ignores the Secret that `driver.licenseCredentials` makes, so the "
             f"GPUs would run unlicensed; use {chart} or later",
+        )
+
+
+def _check_mps(installation: Installation, node: GpuNode) -> None:
+    if not node.gpus.mps_config:
+        return
+    if chart := chart_needed_for("mps", installation.chart_version):
+        node.waivers.refuse(installation.chart_at, Rule.CHART_VERSION, f"this chart has no MPS; use {chart} or later")
+    if value_at(installation.values, "mig.strategy") == "mixed":
+        node.at.sharing.mps.error(
+            Rule.SHARING, "the device plugin will not start with MPS and the chart value mig.strategy mixed; keep one"
         )
 
 

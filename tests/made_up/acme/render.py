@@ -32,7 +32,6 @@ def render_manifests(plan: AcmePlan, links: Links) -> Manifests:
             machine={"size": size},
             setup=setup,
             annotations={},
-            health_check=None,
         )
     return Manifests(
         settings=plan.settings,

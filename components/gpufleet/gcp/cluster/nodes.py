@@ -157,6 +157,7 @@ def resolve_gcp_pool(
         own_sharing_config=context.own_sharing_configs,
         kubelet=resolve_kubelet(args.get("kubelet", {}), at.kubelet),
         waivers=machine.waivers,
+        is_spot=machine.interruptible,
     )
     check_kubelet_labels(pool, at.labels)
     sizes = split_over_zones(size, list(zones), explicit, at) if zones else {}

@@ -9,6 +9,7 @@ from gpufleet.capi.autoscaler import Autoscaler, resolve_autoscaler
 from gpufleet.capi.calico import calico_chart
 from gpufleet.capi.charts import Chart, resolve_chart
 from gpufleet.capi.containerd import check_registries
+from gpufleet.capi.deployments import deployment_name
 from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
 from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults
 from gpufleet.capi.networks import resolve_network
@@ -130,8 +131,12 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         at,
     )
     waivers = control_plane.machine.waivers
+    groups = {
+        each.pool.name: [deployment_name(settings.name, each.pool.first_name, zone) for zone in each.sizes]
+        for each in pools
+    }
     autoscaler = resolve_autoscaler(
-        addons.get("autoscaler", {}), settings, [pool.pool for pool in pools], waivers, at.addons.autoscaler
+        addons.get("autoscaler", {}), settings, [pool.pool for pool in pools], groups, waivers, at.addons.autoscaler
     )
     cni = resolve_chart(calico_chart(settings, vpc.mtu), addons.get("cni", {}), waivers, at.addons.cni)
     ours: dict[str, Chart | bool | None] = {

@@ -16,7 +16,6 @@ from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import KubeObject, Manifests, Renderer
 from gpufleet.capi.own_charts import render_own_charts
 from gpufleet.capi.own_manifests import render_own_manifests
-from gpufleet.capi.pool import health_check
 from gpufleet.capi.proxy import proxy_setup
 from gpufleet.checks.references import Links
 from gpufleet.gcp.cluster.artifact_registry import keyless_setup
@@ -166,9 +165,7 @@ def _deployment(
         **({ZONE_LABEL: zone} if plan.storage else {}),
     }
     offer = plan.gpu_operator.offers.get(pool.name)
-    # CAPG never restarts a preempted VM, so a silent one is replaced soon. A node that reboots to enter MIG mode is
-    # silent too, and gets longer.
-    silent_seconds = 600 if pool.gpus and pool.gpus.mig_profile else 120
+    annotations = pool.autoscaler_annotations(size, gcp_pool.capacity, offer, cloud_labels)
     return render_deployment(
         render,
         cluster,
@@ -177,8 +174,5 @@ def _deployment(
         size,
         machine=machine_spec(plan, gcp_pool, zone),
         setup=_with_mount(setup, gcp_pool),
-        annotations=pool.autoscaler_annotations(size, gcp_pool.capacity, offer, cloud_labels),
-        health_check=health_check(silent_seconds=silent_seconds, most_unhealthy="100%")
-        if machine.interruptible
-        else None,
+        annotations=annotations | (plan.autoscaler.annotations_of(pool) if plan.autoscaler else {}),
     )

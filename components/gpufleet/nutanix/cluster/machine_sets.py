@@ -12,7 +12,7 @@ from gpufleet.config.yaml_reader import read_map
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import NONE
 from gpufleet.nutanix.cluster.edits import config_of
-from gpufleet.nvidia.sharing import MIG_CONFIG_LABEL
+from gpufleet.nvidia.sharing import MIG_CONFIG_LABEL, PLUGIN_CONFIG_LABEL
 from gpufleet.values.trees import Json, list_at, map_at, merged, value_at
 
 LABEL_RULES = "node-labels"
@@ -20,6 +20,7 @@ LABEL_RULES = "node-labels"
 # Encryption at rest is listed because it never changes on a live cluster.
 _NOT_IN_EVERY_MACHINE = ("addons", "controlPlane", "dns", "encryptionAtRest", "extraAPIServerCertSANs", "nutanix")
 _MIG_CHANGES = "every node of the pool repartitions its GPUs at once, with no drain, and may reboot; its GPU Pods fail"
+_MPS_CHANGES = "the MPS daemon of every node of the pool restarts at once, with no drain; Pods that use it fail"
 _MAXIMUM_FALLS = "CAREN cuts the pool to a lower maximum at once, even if its nodes are busy"
 _HOLD_FREEZES = (
     "while a held pool's version is behind, its size, bounds, labels and health check are frozen too, "
@@ -84,12 +85,20 @@ def _pool(manifests: Manifests, pool: Json, shared: Json, node_labels: Json) -> 
     config = map_at(overrides, "workerConfig")
     rolling = {key: pool.get(key) for key in ("class", "failureDomain")} | {"after": value_at(pool, "rollout.after")}
     spec = shared | {**overrides, "workerConfig": None} | config | rolling
+    plugin_config = str(node_labels.get(PLUGIN_CONFIG_LABEL))
+    mps = plugin_config if plugin_config.startswith("mps-") else None
     machines = pool_set(manifests, pool["name"], map_at(pool, "metadata.labels"), size, {EVERYWHERE: spec})
     return replace(
         machines,
         surge={EVERYWHERE: surge_of(pool, size)},
-        settings={**pool, "variables": None, "nodeLabels": node_labels, "mig": node_labels.get(MIG_CONFIG_LABEL)},
-        side_effects={"mig": _MIG_CHANGES},
+        settings={
+            **pool,
+            "variables": None,
+            "nodeLabels": node_labels,
+            "mig": node_labels.get(MIG_CONFIG_LABEL),
+            "mps": mps,
+        },
+        side_effects={"mig": _MIG_CHANGES, "mps": _MPS_CHANGES},
         on_lower_max=_MAXIMUM_FALLS if size.autoscaled else None,
         # Cluster API's annotation defers an upgrade, and no other rollout.
         hold_needs_change_in=("version",),

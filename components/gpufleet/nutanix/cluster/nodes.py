@@ -144,8 +144,10 @@ def resolve_nutanix_pool(
         own_sharing_config=own_sharing_config,
         kubelet=node.kubelet,
         waivers=node.waivers,
+        # CAPX never retries a machine that found no free card, and the class's limit of 40% rounds down to none.
+        is_repaired_by_default=bool(machine.gpu) or settings.edition.repairs_every_pool,
     )
-    if not pool.gpus and not settings.edition.repairs_every_pool and pool.size.min <= 2 and pool.size.max:
+    if pool.health_check.enabled is None and pool.size.min <= 2 and pool.size.max:
         at.warn(
             Rule.HEALTH_CHECK,
             "the class's health check never replaces a dead node in a pool of one or two; `edition: 2` does",

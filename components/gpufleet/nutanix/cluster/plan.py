@@ -18,6 +18,7 @@ from gpufleet.capi.own_manifests import OwnManifest, resolve_own_manifests
 from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.patches import Budget, apply_patches
 from gpufleet.capi.pool import Pool, check_first_names
+from gpufleet.capi.priorities import refuse_priorities
 from gpufleet.capi.proxy import Proxy, resolve_proxy
 from gpufleet.capi.registries import Registry, resolve_registries
 from gpufleet.capi.settings import (
@@ -31,6 +32,7 @@ from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
 from gpufleet.checks.waivers import Waivers
 from gpufleet.machines.sizes import Size
+from gpufleet.machines.vm_names import VmNames
 from gpufleet.nutanix.cluster.args import (
     ControlPlaneEndpointArgs,
     NutanixAddonsArgs,
@@ -231,7 +233,10 @@ def _autoscaler(
     addons: NutanixAddonsArgs, settings: ClusterSettings, pools: Sequence[Pool], waivers: Waivers, at: At
 ) -> Autoscaler | None:
     if settings.edition.replaces_carens_autoscaler:
-        return resolve_autoscaler(addons.get("autoscaler", {}), settings, pools, waivers, at.addons.autoscaler)
+        # The topology controller ends the name of each pool's MachineDeployment with a random suffix.
+        groups = {pool.name: [VmNames.suffixed(f"{settings.name}-{pool.first_name}").pattern] for pool in pools}
+        return resolve_autoscaler(addons.get("autoscaler", {}), settings, pools, groups, waivers, at.addons.autoscaler)
+    refuse_priorities(pools, "use `edition: 2`", at)
     if "autoscaler" in addons:
         at.addons.autoscaler.error(
             Rule.AUTOSCALER, "this edition runs CAREN's autoscaler; remove this, or use `edition: 2`"

@@ -10,7 +10,6 @@ from gpufleet.capi.gpu_operator import render_gpu_operator
 from gpufleet.capi.objects import CORE, Manifests, Renderer
 from gpufleet.capi.own_charts import render_own_charts
 from gpufleet.capi.own_manifests import render_own_manifests
-from gpufleet.capi.pool import health_check
 from gpufleet.capi.provider_waits import topology_rolled_out
 from gpufleet.checks.references import Links
 from gpufleet.nutanix.cluster import failure_domains
@@ -139,8 +138,8 @@ def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, 
     )
     if pool.held:
         annotations["topology.cluster.x-k8s.io/defer-upgrade"] = ""
-    # CAPX never retries a machine that found no free card, and the class's limit of 40% rounds down to none.
-    check = health_check(silent_seconds=600, most_unhealthy=max(2, pool.size.max * 2 // 5))
+    annotations |= plan.autoscaler.annotations_of(pool) if plan.autoscaler else {}
+    check = pool.health_check
     spec = {
         "name": pool.first_name,
         "class": "default-worker",
@@ -148,7 +147,7 @@ def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, 
         "replicas": pool.size.replicas,
         "rollout": pool.rollout.strategy,
         "deletion": pool.rollout.deletion,
-        "healthCheck": check if pool.gpus or plan.settings.edition.repairs_every_pool else None,
+        "healthCheck": check.manifest if check.enabled else {"enabled": check.enabled},
     }
     draft = {"kind": DEPLOYMENT, "metadata": {"labels": pool.synced_labels, "annotations": annotations}, "spec": spec}
     final = render.with_patches(pruned(draft))
