@@ -24,10 +24,10 @@ def config_in(content):
 def test_yaml(page, text, monkeypatch):
     monkeypatch.chdir(ROOT)
     report = Report()
-    check_fleet(
-        StackConfig(merged(config_in((ROOT / "examples/Pulumi.prod.yaml").read_bytes()), config_in(text.encode()))),
-        report,
-    )
+    example = config_in((ROOT / "examples/Pulumi.prod.yaml").read_bytes())
+    # The manual shows several kinds of network, whose keys exclude each other.
+    del example["gpufleet:gcpClusters"]["train"]["network"]
+    check_fleet(StackConfig(merged(example, config_in(text.encode()))), report)
     assert [str(problem) for problem in report.problems if problem.severity == "error"] == []
 
 
