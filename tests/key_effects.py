@@ -92,7 +92,9 @@ EFFECTS = {
     "proxy.https": E("http://canary.invalid", "(HTTPS_PROXY=|https:)http://canary", PROXIED),
     "proxy.noProxy": E(["canary.invalid"], ",canary.invalid", PROXIED),
     "registries.url": E("canary-docker.pkg.dev", "(url:https://|- )canary", KEYLESS),
-    "registries.credentials": E("other", "canary-password|YTpjYW5hcnktcGFzc3dvcmQ=", KEYLESS),
+    "registries.credentials": E(
+        "other", "canary-password|YTpjYW5hcnktcGFzc3dvcmQ=", {"registries": [{"url": "a.invalid"}]}
+    ),
     "registries.caBundle": E(CERTIFICATE, "BEGIN CERTIFICATE", KEYLESS),
     "registries.mirror": E(True, "_default/hosts.toml|globalImageRegistryMirror", KEYLESS),
     "clusterLabels": E({"a": "canary"}, "labels:{a:canary"),

@@ -47,7 +47,11 @@ LOSSES = [
         operation("KubeadmConfigTemplate", "add", f"{FLAGS}/-", value={"name": "cloud-provider", "value": "gce"}),
         "external",
     ),
-    (on_gcp, merge("KubeadmControlPlane", API_FLAGS, [{"name": "v", "value": "2"}]), "`controlPlane.apiServer.extraArgs`"),
+    (
+        on_gcp,
+        merge("KubeadmControlPlane", API_FLAGS, [{"name": "v", "value": "2"}]),
+        "`controlPlane.apiServer.extraArgs`",
+    ),
     (
         on_gcp,
         merge("Deployment", "spec.template.spec.containers", [{"name": "cluster-autoscaler", "command": ["x"]}]),

@@ -138,6 +138,7 @@ def test_mistakes_on_google_cloud(changes, path, rule):
         (addresses("10.0.0.69-10.0.0.60"), f"{ADDRESSES}[0]", "load-balancer"),
         (addresses("10.0.0.60-69"), f"{ADDRESSES}[0]", "load-balancer"),
         (addresses("10.0.0.48/28"), f"{ADDRESSES}[0]", "load-balancer"),
+        (addresses("127.0.0.1"), f"{ADDRESSES}[0]", "load-balancer"),
         (addresses("192.168.1.1"), f"{ADDRESSES}[0]", "load-balancer"),
         (addresses("10.0.0.60-10.0.0.69", "10.0.0.69"), f"{ADDRESSES}[1]", "load-balancer"),
         (addresses("10.0.0.64/28") | {"prism": {"url": "10.0.0.70"}}, f"{ADDRESSES}[0]", "load-balancer"),
@@ -190,6 +191,17 @@ def test_a_new_network_gets_its_subnet_and_calico_follows_its_mtu():
 )
 def test_what_capg_sets_only_at_creation_cannot_change(before, after, key):
     assert edit(GCP, network(**before), network(**after))[1] == {(f"network.{key}", "immutable")}
+
+
+def test_on_an_existing_network_the_mtu_is_only_calicos_and_can_change():
+    existing = {"name": "shared", "egress": "existing-nat"}
+    assert edit(GCP, network(**existing, mtu=8896), network(**existing)) == ({"cni (add-on)": ["update"]}, set())
+
+
+@pytest.mark.parametrize("section", CLUSTERS)
+def test_the_drivers_build_needs_a_proxy_for_plain_http_too(section):
+    assert reported(section, proxy(noProxy=["::1", "fd00::/8"]), "warning") == {("proxy.http", "proxy")}
+    assert reported(section, proxy(http=PROXY), "warning") == set()
 
 
 def test_stating_the_default_mtu_is_no_change_of_it():

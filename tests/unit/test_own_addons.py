@@ -72,6 +72,13 @@ def delivered(fleet, kind="ConfigMap"):
         ),
         (flags(**{"max-node-startup-time": "5m"}), "addons.autoscaler.extraArgs.max-node-startup-time", "unknown-flag"),
         (flags(**{"scan-interval": "10"}), "addons.autoscaler.extraArgs.scan-interval", "flag"),
+        (flags(**{"cores-total": "100"}), "addons.autoscaler.extraArgs.cores-total", "flag"),
+        (
+            flags(**{"scale-down-utilization-threshold": "50"}),
+            "addons.autoscaler.extraArgs.scale-down-utilization-threshold",
+            "flag",
+        ),
+        (chart(repoUrl="https://charts.invalid/?token=canary"), "addons.charts.app.repoUrl", "url"),
         (flags(kubeconfig="/a"), "addons.autoscaler.extraArgs.kubeconfig", "flag"),
         (flags(expander="priority"), "addons.autoscaler.extraArgs.expander", "flag"),
         (flags(v="4") | {"pools": {}}, "addons.autoscaler.extraArgs", "autoscaler"),
@@ -171,6 +178,21 @@ def test_a_secret_in_a_charts_values_draws_a_warning_and_the_name_of_one_does_no
     assert reported(section, chart(values=values), "warning") == {
         (f"addons.charts.app.values.{path}", "plain-secret") for path in ("adminPassword", "env[0].value")
     }
+
+
+@pytest.mark.parametrize(
+    "values", [lambda text: {"db": {"password": text}}, lambda text: {"env": [{"name": "HF_TOKEN", "value": text}]}]
+)
+def test_diff_does_not_show_what_looks_like_a_secret(section, values):
+    first, second = (cluster(section, **chart(values=values(f"canary-{n}"))) for n in (1, 2))
+    for old in first, cluster(section, **chart()):
+        (change,) = changes_between(old, second)
+        assert change.reasons and "canary" not in str(change.reasons)
+
+
+def test_an_object_that_cannot_be_replaced_draws_a_warning(section, tmp_path):
+    (tmp_path / "a.yaml").write_text(SETTINGS.replace("ConfigMap", "PersistentVolumeClaim"))
+    assert reported(section, manifests("a.yaml"), "warning") == {("addons.manifests[0]", "manifest")}
 
 
 def test_a_chart_may_take_the_place_of_an_add_on_that_is_off(section):

@@ -121,3 +121,12 @@ def test_what_each_edit_does(section, action):
     plain["pools"]["gpu"] = SCALED
     actions, _ = edit(section, plain, with_fallback(section))
     assert actions and not any(actions.values())
+
+
+def test_a_provision_time_that_is_overridden_or_too_short_for_a_driver_draws_a_warning():
+    changes = with_fallback(GCP, addons={"autoscaler": {"extraArgs": {"max-node-provision-time": "45m"}}})
+    changes["pools"]["gpu"]["healthCheck"] = {"startupSeconds": 400}
+    assert reported(GCP, changes, "warning") == {
+        ("addons.autoscaler.extraArgs.max-node-provision-time", "priority"),
+        ("pools.gpu.healthCheck.startupSeconds", "priority"),
+    }

@@ -157,3 +157,36 @@ def test_a_held_pool_keeps_the_logins_that_it_boots_from():
     held = {"pools": {"gpu": {"holdUpgrade": True}}}
     assert edit(GCP, held | registries(LOGIN), held)[1] == {("pools.gpu.holdUpgrade", "hold")}
     assert edit(GCP, held | registries(LOGIN), held | registries(LOGIN, GOOGLES))[1] == set()
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        [LOGIN | GOOGLES],
+        [LOGIN | {"url": "http://plain.invalid"}],
+        [LOGIN | {"url": "a.invalid/one"}, {"url": "a.invalid/two", "credentials": "hub"}],
+    ],
+)
+def test_what_caren_would_drop_is_refused_from_edition_2(entries):
+    sections = with_login(NUTANIX, {"username": "c", "password": "d"}, *entries)
+    expected = (f"{NUTANIX}.c.registries[{len(entries) - 1}]", "cluster-class")
+    assert problems(checked(**sections)[1]) == {expected}
+    sections[NUTANIX]["c"]["edition"] = 1
+    assert expected in problems(report := checked(**sections)[1], "warning") and not report.failed
+
+
+@pytest.mark.parametrize(
+    ("entries", "rule"),
+    [
+        ([{"url": "http://us-central1-docker.pkg.dev"}], "url"),
+        ([LOGIN | {"url": "index.docker.io/v1/"}, LOGIN | {"url": "docker.io"}], "registry"),
+    ],
+)
+def test_mistakes_on_google_cloud(entries, rule):
+    assert reported(GCP, registries(*entries)) == {("registries[0].url", rule)}
+
+
+def test_a_mirror_trusts_the_authority_that_any_entry_gives_its_host():
+    files = files_of(cluster(GCP, **registries(MIRROR, {"url": "cache.invalid:5000/own", "caBundle": CERTIFICATE})))
+    (mirror,) = tomllib.loads(files["/etc/containerd/certs.d/_default/hosts.toml"])["host"].values()
+    assert files[mirror["ca"]] == CERTIFICATE

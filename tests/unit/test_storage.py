@@ -41,6 +41,8 @@ def default_classes(**changes):
                 "/",
                 "//etc",
                 "/etc/a",
+                "/var/run",
+                "/opt/cni/bin",
                 "/var/lib/",
                 "/mnt/../etc",
                 "/mnt/a b",
@@ -69,6 +71,11 @@ def test_a_secret_in_metadata_draws_a_warning(metadata):
     assert reported(GCP, pool(metadata=metadata), "warning") == {
         (f"pools.gpu.metadata.{min(metadata)}", "plain-secret")
     }
+
+
+def test_diff_does_not_show_it():
+    old, new = (cluster(GCP, **pool(metadata={"api-token": f"canary-{n}"})) for n in (1, 2))
+    assert [each.reasons for each in changes_between(old, new)] == [["api-token changes"]]
 
 
 def test_the_default_class_is_one_that_the_pools_can_attach():

@@ -67,7 +67,7 @@ def _effects_of_new_data(item: Json, role: str) -> dict[str, str]:
     if {"password", "ca.crt", "config.json"} & {*map_at(item, "stringData"), *map_at(item, "data")}:
         return {"data": "a node reads this when it boots, so those that run keep the old login or authority"}
     if role.startswith(own_manifests.ROLE):
-        return {"data": "its objects are applied again; one that has left the file stays in the cluster"}
+        return {"data": "each of its objects is replaced whole; one that has left the file stays in the cluster"}
     return {}
 
 

@@ -1,8 +1,7 @@
 """The user's settings for the API server. A wrong one would take a control-plane machine down with it."""
 
-import ipaddress
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gpufleet.capi.args import ApiServerArgs, OidcArgs
@@ -18,7 +17,7 @@ from gpufleet.capi.flags import (
 )
 from gpufleet.capi.node_setup import NodeSetup, node_file
 from gpufleet.capi.settings import ClusterSettings
-from gpufleet.checks.addresses import is_host, parse_url
+from gpufleet.checks.addresses import is_host, is_ipv6, parse_url
 from gpufleet.checks.certificates import authority_file
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
@@ -44,7 +43,7 @@ _OIDC_FLAGS = {
 _KUBEADMS_FLAGS = re.compile(
     r"(advertise|bind)-address|secure-port|allow-privileged|enable-bootstrap-token-auth|client-ca-file"
     r"|etcd-(servers|cafile|certfile|keyfile|prefix)|(kubelet|proxy)-client-.*|requestheader-.*"
-    r"|service-account-(signing-)?key-file|tls-(cert|private-key)-file"
+    r"|service-account-(issuer|(signing-)?key-file)|tls-(cert|private-key)-file|kubelet-preferred-address-types"
 )
 _READS_A_FILE = re.compile(r".*-file|(authentication|authorization|encryption-provider)-config")
 
@@ -65,8 +64,12 @@ def resolve_api_server(args: ApiServerArgs, settings: ClusterSettings, waivers: 
         return ApiServer({**ApiServer().flags, **oidc}, names, setup)
     check_flags(extra, "kube-apiserver", waivers)
     for name, flag in extra.items():
-        if fault := _fault(name, flag.value, has_oidc="oidc" in args):
+        if fault := _fault(name, flag.value, {*oidc, *extra}):
             flag.at.error(Rule.FLAG, fault)
+        elif name == "kubelet-certificate-authority":
+            flag.at.warn(
+                Rule.FLAG, "kubeadm's kubelets sign their own certificates, so `kubectl logs` would fail; remove it"
+            )
         elif _READS_A_FILE.fullmatch(name) and not _may_be_given(flag.value, settings):
             flag.at.error(
                 Rule.FLAG,
@@ -83,16 +86,9 @@ def resolve_cert_names(written: Sequence[str], at: At) -> list[str]:
         at.reject(Rule.LIMIT, f"the certificate takes at most {_MOST_NAMES} further names; remove some")
     names = [name.strip().lower() for name in written]
     for index, name in enumerate(names):
-        if not is_host(name.removeprefix("*.")) and not _is_ipv6(name):
+        if not is_host(name.removeprefix("*.")) and not is_ipv6(name):
             at[index].reject(Rule.NAME, f"{quoted(name)} is not a DNS name or an address; leave out scheme and port")
     return sorted(set(names))
-
-
-def _is_ipv6(text: str) -> bool:
-    try:
-        return not ipaddress.IPv6Address(text).scope_id
-    except ValueError:
-        return False
 
 
 def _oidc(args: OidcArgs, at: At) -> tuple[dict[str, str], NodeSetup]:
@@ -112,7 +108,13 @@ def _oidc(args: OidcArgs, at: At) -> tuple[dict[str, str], NodeSetup]:
     return {flag: values[key] for key, flag in _OIDC_FLAGS.items() if key in values}, NodeSetup(files)
 
 
-def _fault(name: str, value: str, *, has_oidc: bool) -> str | None:
+def _fault(name: str, value: str, given: Collection[str]) -> str | None:
+    """`given` are the names of all the user's flags."""
+    has_oidc = "oidc-issuer-url" in given
+    if name in ("audit-log-path", "audit-webhook-config-file") and "audit-policy-file" not in given:
+        return "with no policy, nothing is audited; add the flag audit-policy-file"
+    if name == "authorization-mode" and "Webhook" in value and "authorization-webhook-config-file" not in given:
+        return "the API server will not start with this and no webhook; add the flag authorization-webhook-config-file"
     if _KUBEADMS_FLAGS.fullmatch(name):
         return "kubeadm sets this flag, and the cluster relies on its value; remove it"
     if name.startswith("oidc-") and not has_oidc:

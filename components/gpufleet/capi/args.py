@@ -96,7 +96,7 @@ class RegistryArgs(TypedDict):
     """A container registry that needs a login or a private authority, or that mirrors the others."""
 
     url: str
-    """Such as `https://docker.io`. A path limits a login to the images below it."""
+    """Such as `https://docker.io`. A path limits a login to the images below it, except under a ClusterClass."""
     credentials: NotRequired[CredentialsArgs]
     """Credentials with a `username` and a `password`. A cloud's own registry may go without. Default: none."""
     ca_bundle: NotRequired[str]

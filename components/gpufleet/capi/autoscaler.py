@@ -76,6 +76,10 @@ def resolve_autoscaler(
     if extra := resolve_flags(args.get("extra_args", {}), _OUR_FLAGS, at.extra_args, Rule.FLAG):
         nearest = min(settings.edition.autoscaler_tags, key=lambda known: abs(int(known) - (minor or version.minor)))
         check_flags(extra, f"cluster-autoscaler v1.{nearest}", waivers)
+    if priorities and priorities.provision_seconds and "max-node-provision-time" in extra:
+        extra["max-node-provision-time"].at.warn(
+            Rule.PRIORITY, "with `priority`, each pool's `healthCheck.startupSeconds` overrides this; set that instead"
+        )
     for name in sorted(backoff.keys() & extra.keys()):
         if priorities and seconds_in(extra[name].value) < priorities.pause_seconds:
             extra[name].at.error(

@@ -5,7 +5,7 @@ The node's containerd must read /etc/containerd/certs.d, as image-builder's does
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpufleet.capi.node_setup import NodeSetup, node_file
 from gpufleet.capi.objects import KubeObject, Renderer
@@ -28,11 +28,12 @@ def check_registries(registries: Sequence[Registry], at: At) -> None:
         if ":" in name:
             at.error(Rule.CREDENTIALS, "a registry's user name cannot hold ':'; put the rest in `password`")
 
+    by_prefix: dict[str, Registry] = {}
     for registry in registries:
         if registry.credentials:
             at.move_to(registry.place).credentials.checked(registry.credentials["username"], without_colon)
-        if registry.url.host == "hub.docker.com":
-            at.move_to(registry.place).url.error(Rule.REGISTRY, "this is Docker Hub's web site; write docker.io")
+        if (first := by_prefix.setdefault(_image_prefix(registry), registry)) is not registry:
+            at.move_to(registry.place).url.error(Rule.REGISTRY, f"this is {first.text} again; keep one")
     if sum(len(each.authority or "") for each in registries) > _MOST_CERTIFICATE_CHARACTERS:
         at.error(Rule.LIMIT, "these bundles would not fit in a VM's user data; give only your own authorities' chains")
 
@@ -41,6 +42,7 @@ def render_registries(render: Renderer, registries: Sequence[Registry]) -> tuple
     """The Secret that holds the logins, if there are any, and the files of a node."""
     public: Json = {}
     private: Json = {}
+    authorities = {each.url.authority for each in registries if each.authority}
     for registry in registries:
         folder = f"{_HOSTS}/{registry.url.authority}"
         if registry.authority:
@@ -48,14 +50,16 @@ def render_registries(render: Renderer, registries: Sequence[Registry]) -> tuple
         elif registry.url.scheme == "http":
             public[f"{folder}/hosts.toml"] = f'server = "http://{registry.url.authority}"\n'
         if registry.is_mirror:
-            (private if registry.credentials else public)[f"{_HOSTS}/_default/hosts.toml"] = _mirror_config(registry)
+            (private if registry.credentials else public)[f"{_HOSTS}/_default/hosts.toml"] = _mirror_config(
+                registry, authorities
+            )
     if logins := {_image_prefix(each): _basic_login(each) for each in registries if each.credentials}:
         private[_KUBELETS_LOGINS] = when_known(logins, _docker_config)
     files = [node_file(path, content) for path, content in public.items()]
     if not private:
         return [], NodeSetup(files)
     # The name follows which registries have a login, so that a new one rolls the nodes, and a new password does not.
-    version = digest([[each.text, each.is_mirror] for each in registries if each.credentials])
+    version = digest([[str(each.url), each.is_mirror] for each in registries if each.credentials])
     keys = {path: path.rpartition("/")[2] for path in private}
     secret = render.secret(f"registry-logins-{version}", {keys[path]: content for path, content in private.items()})
     files += [
@@ -81,12 +85,12 @@ def _docker_config(logins: Json) -> str:
     return json.dumps({"auths": {prefix: {"auth": login} for prefix, login in logins.items()}})
 
 
-def _mirror_config(mirror: Registry) -> Text:
+def _mirror_config(mirror: Registry, hosts_with_authority: Collection[str]) -> Text:
     """containerd tries this host first, and then the image's own. The login goes to the mirror alone."""
     url = mirror.url
     table = f'host."{url.scheme}://{url.authority}/v2{url.path}"'
     config = f'[{table}]\ncapabilities = ["pull", "resolve"]\noverride_path = true\n'
-    if mirror.authority:
+    if url.authority in hosts_with_authority:
         config += f'ca = "{_HOSTS}/{url.authority}/ca.crt"\n'
     if not mirror.credentials:
         return config

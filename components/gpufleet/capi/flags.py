@@ -24,6 +24,20 @@ _SPELLINGS = {
     "float": (r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", "a number"),
     "duration": (r"0|-?([0-9]+(\.[0-9]+)?(ns|us|ms|s|m|h))+", "a time with its unit, such as 90s, 10m or 1h"),
 }
+# The flags whose text a program parses further, by a pattern over their names.
+_FORMATS = {
+    "feature-gates": (r"\w+=(true|false)(, ?\w+=(true|false))*", "a list like Name=true,Other=false"),
+    "logging-format": ("text|json", "text or json"),
+    "audit-log-format": ("legacy|json", "legacy or json"),
+    "audit-(log|webhook)-mode": ("batch|blocking|blocking-strict", "batch, blocking or blocking-strict"),
+    "oidc-signing-algs": (r"([REP]S(256|384|512),?)+", "a list like RS256,ES256"),
+    "service-node-port-range": (r"[0-9]{1,5}[-+][0-9]{1,5}", "a range like 30000-32767"),
+    "tls-cipher-suites": (r"TLS_[A-Z0-9_]+(, ?TLS_[A-Z0-9_]+)*", "a list of Go's names, each starting with TLS_"),
+    "tls-min-version": ("VersionTLS1[0-3]", "a name like VersionTLS12"),
+    "(cores|memory)-total": ("[0-9]+:[0-9]+", "MIN:MAX"),
+    "gpu-total": ("[^:]+:[0-9]+:[0-9]+", "TYPE:MIN:MAX"),
+    ".*-utilization-threshold": (r"0?\.[0-9]+|[01](\.0*)?", "a fraction from 0 to 1"),
+}
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 
 
@@ -56,7 +70,8 @@ def check_flags(flags: Mapping[str, Flag], program: str, waivers: Waivers) -> No
     """Holds flags to those that `program` is known to take. Another release of it may take others."""
     known = program_facts()[program]
     for name, flag in flags.items() if len(flags) <= _MOST_FLAGS else ():
-        pattern, expected = _SPELLINGS.get(known.get(name), (".*", ""))
+        formats = (each for names, each in _FORMATS.items() if re.fullmatch(names, name))
+        pattern, expected = next(formats, _SPELLINGS.get(known.get(name), (".*", "")))
         if name not in known:
             message = f"{program} has no such flag, and would not start; {near_miss(name, known)}"
             waivers.refuse(flag.at, Rule.UNKNOWN_FLAG, message, LIFT_UNKNOWN)

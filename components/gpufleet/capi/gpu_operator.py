@@ -102,6 +102,8 @@ def resolve_gpu_operator(
         chart, values=with_driver_env(with_required_env(chart.values, gpus), proxy.variables if proxy else {})
     )
     _check_feature_discovery(chart, at.addons.gpu_operator.values["nfd"], cluster_has_nfd=cluster_has_nfd)
+    if proxy and not proxy.http and value_at(chart.values, "driver.enabled"):
+        at.proxy.http.warn(Rule.PROXY, "the driver's build fetches kernel headers over plain HTTP; set this too")
     _check_patched_values(settings, at)
     if "version" in driver_args and edition.upgrades_drivers_in_place:
         _warn_of_upgrades_in_place(chart, at.driver.version)

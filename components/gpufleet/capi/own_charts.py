@@ -65,8 +65,8 @@ def render_own_charts(render: Renderer, charts: list[Chart]) -> list[KubeObject]
 def _check_address(chart: Chart, at: At, *, is_named: bool) -> None:
     if is_named and not re.fullmatch(r"[A-Za-z0-9][-\w.]{0,249}", chart.name, re.ASCII):
         at.chart.error(Rule.CHART, f"{quoted(chart.name)} is not a chart's name alone; its repository is `repoUrl`")
-    if chart.repo_url.endswith(("/index.yaml", ".tgz", ".git")):
-        at.repo_url.error(Rule.URL, "expected a Helm repository, as `helm repo add` takes it, and no file or git URL")
+    if chart.repo_url.endswith(("/index.yaml", ".tgz", ".git")) or "?" in chart.repo_url:
+        at.repo_url.error(Rule.URL, "expected a Helm repository, and no file, git URL or query, which may hold a token")
     elif chart.repo_url.startswith("oci://") and chart.repo_url.rstrip("/").endswith(f"/{chart.name}"):
         at.repo_url.warn(Rule.URL, f"the chart's name is added to this, so it probably must not end with {chart.name}")
 
@@ -78,5 +78,5 @@ def _check_beside_ours(chart: Chart, ours: Mapping[str, Chart | bool | None], at
             at.error(
                 Rule.CHART,
                 f"the cluster already has its {addon}, and two would undo each other's work; "
-                "remove this, or turn that one off under `addons`",
+                "remove this, or turn that one off if `addons` has a key for it",
             )

@@ -21,6 +21,8 @@ ROLE = "manifest-"
 _MOST_FILES = 100
 # A ConfigMap or a Secret holds 1 MiB.
 _LARGEST_FILE = 1000 * 1024
+# Kubernetes fills in fields of these, which then cannot be unset.
+_CANNOT_BE_REPLACED = {"Job", "Pod", "PersistentVolumeClaim"}
 # kubectl would put these in its default namespace. Cluster API has none, and fails.
 _NAMESPACED = re.compile(
     r"ConfigMap|Secret|Service(Account)?|Pod(DisruptionBudget)?|PersistentVolumeClaim|ResourceQuota|LimitRange"
@@ -55,6 +57,11 @@ def resolve_own_manifests(paths: Sequence[str], at: At) -> list[OwnManifest]:
             continue
         if not documents:
             file_at.error(Rule.MANIFEST, f"{quoted(written)} holds no object; add one, or remove this")
+        for kind in sorted({each.value["kind"] for each in documents} & _CANNOT_BE_REPLACED):
+            file_at.warn(
+                Rule.MANIFEST,
+                f"an edit or a retry replaces every object of this file, which fails for a {kind}; put that in a chart",
+            )
         holds_secret = any(_is_filled_secret(each.value) for each in documents)
         if holds_secret:
             file_at.warn(Rule.PLAIN_SECRET, "this file holds a Secret in clear text; keep it out of version control")

@@ -17,7 +17,7 @@ from gpufleet.values.yaml_writer import to_yaml
 
 PROVISION_TIME = "cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime"
 _CONFIG_MAP = "cluster-autoscaler-priority-expander"
-_MARGIN_SECONDS = 300
+_MARGIN_SECONDS, _FEWEST_SECONDS_FOR_A_DRIVER = 300, 600
 # The autoscaler's defaults for its longest pause, and for when it forgets a failure.
 _LONGEST_PAUSE_SECONDS, _MEMORY_SECONDS = 1800, 3 * 3600
 
@@ -65,6 +65,10 @@ def resolve_priorities(pools: Sequence[Pool], groups: Groups, namespace: str, at
     preferred = [pool for pool in scaled if (pool.priority or 0) > levels[-1]]
     timed = [*preferred, *(pool for pool in scaled if pool.health_check.enabled)]
     seconds = {pool.name: pool.health_check.startup_seconds * 3 // 4 for pool in timed}
+    for pool in (each for each in timed if each.gpus and seconds[each.name] < _FEWEST_SECONDS_FOR_A_DRIVER):
+        at.move_to(pool.place).health_check.startup_seconds.warn(
+            Rule.PRIORITY, f"the autoscaler would give a node {seconds[pool.name]} s to offer its GPUs; raise this"
+        )
     pause = sum(seconds[pool.name] * len(groups[pool.name]) for pool in preferred) + _MARGIN_SECONDS
     return Priorities(patterns, seconds, pause)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from gpufleet.capi.args import ProxyArgs
 from gpufleet.capi.networks import ClusterNetwork
 from gpufleet.capi.node_setup import NodeSetup, node_file, node_script
-from gpufleet.checks.addresses import ipv4_range, is_host, parse_url
+from gpufleet.checks.addresses import ipv4_range, is_host, is_ipv6, parse_url
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.values.wording import quoted
@@ -92,6 +92,6 @@ def _exception(text: str, at: At) -> str:
         at.error(Rule.PROXY, "with this, nothing would use the proxy; remove it, or remove `proxy`")
     elif re.fullmatch(r"[0-9.]+/[0-9]+", entry):
         ipv4_range(entry, at)
-    elif not is_host(re.sub(r"^\.|:[0-9]{1,5}$", "", entry)):
+    elif not is_ipv6(re.sub(r"/[0-9]{1,3}$", "", entry)) and not is_host(re.sub(r"^\.|:[0-9]{1,5}$", "", entry)):
         at.error(Rule.PROXY, f"{quoted(text)} is not one host, domain or range; write [.example.com, 10.0.0.0/8]")
     return entry

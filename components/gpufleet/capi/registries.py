@@ -58,6 +58,8 @@ def _registry(args: RegistryArgs, at: At) -> Registry | None:
     login = require(args["credentials"], at.credentials, "username", "password") if "credentials" in args else None
     authority = authority_file(args["ca_bundle"], at.ca_bundle) if "ca_bundle" in args else None
     registry = Registry(url, text, login, authority, args.get("mirror", False), at.place)
+    if url.host == "hub.docker.com":
+        at.url.warn(Rule.REGISTRY, "this is Docker Hub's web site, and no image's name starts so; write docker.io")
     if url.scheme == "http" and registry.authority is not None:
         at.ca_bundle.error(Rule.TLS, "an http registry has no certificate; remove this, or use https")
     elif url.scheme == "http" and registry.credentials:

@@ -39,6 +39,9 @@ _SYSTEM_ACCOUNTS = (
     "news",
     "proxy",
     "backup",
+    "www-data",
+    "syslog",
+    "_apt",
     "nobody",
     "sshd",
 )

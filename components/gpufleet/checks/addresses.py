@@ -34,7 +34,7 @@ def parse_url(text: str, at: At, *, example: str) -> Url | None:
         at.reject(Rule.URL, "a URL is stored in clear text, and must not hold a login; remove it")
         return None
     found = _URL.fullmatch(text.strip()) if len(text) <= _LONGEST_URL else None
-    if not found or not is_host(found["host"].lower()) or not 0 < int(found["port"] or 1) < 2**16:
+    if not found or not is_host(found["host"].lower().removesuffix(".")) or not 0 < int(found["port"] or 1) < 2**16:
         at.reject(Rule.URL, f"expected a URL with its scheme and no query, like {example}")
         return None
     return Url(found["scheme"], found["host"].lower(), found["port"], found["path"] or "")
@@ -61,3 +61,10 @@ def ipv4_range(text: str, at: At) -> ipaddress.IPv4Network | None:
     if written.ip != written.network.network_address:
         at.reject(Rule.CIDR, f"{written} does not start its range; write {written.network}, or {written.ip}/32")
     return written.network
+
+
+def is_ipv6(text: str) -> bool:
+    try:
+        return not ipaddress.IPv6Address(text).scope_id
+    except ValueError:
+        return False

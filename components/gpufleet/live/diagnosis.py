@@ -153,7 +153,7 @@ def _failed_charts(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _failed_manifests(snapshot: Snapshot) -> Iterator[Finding]:
-    advice = "`kubectl apply --dry-run=server` of its file on the cluster says why; Cluster API retries"
+    advice = "Cluster API retries, and its log says why; so may `kubectl replace --dry-run=server` of the file"
     for name, recorded in snapshot.resource_sets.items():
         if not recorded.get("applied"):
             yield Finding(f"ClusterResourceSet/{name}", "manifest", "the cluster refused an object of it", advice)

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from gpufleet.checks.plain_secrets import redacted
 from gpufleet.values.wording import brief, without_login
 
 # These keys say nothing by themselves, so they are shown with their parent's name.
@@ -27,7 +28,7 @@ class Difference:
     new: object
 
     def __str__(self) -> str:
-        old, new = self.old, self.new
+        old, new = redacted(self.old, self.name), redacted(self.new, self.name)
         if not isinstance(old, Hidden) and not isinstance(new, Hidden):
             if isinstance(old, str) and isinstance(new, str) and brief(old) == brief(new):
                 old, new = _from_first_difference(without_login(old), without_login(new))
@@ -42,7 +43,8 @@ def differences(old: object, new: object, name: str = "") -> Iterator[Difference
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for key in {**old, **new}:
             # A name and a value are one setting, which is best known by that name.
-            label = new.get("name", name) if key == "value" else f"{name}.{key}" if name and key in _VAGUE_KEYS else key
+            named = new.get("name", new["key"] if new.keys() == {"key", "value"} else name)
+            label = named if key == "value" else f"{name}.{key}" if name and key in _VAGUE_KEYS else key
             yield from differences(old.get(key), new.get(key), str(label))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for pair in zip(old, new, strict=True):

@@ -22,7 +22,9 @@ def check_keyless(registries: Sequence[Registry], kubelets: Iterable[tuple[Kubel
         registry_at, is_googles = at.move_to(registry.place), _HOST.fullmatch(registry.url.host)
         if registry.credentials:
             continue
-        if registry.is_mirror and registry.url.host.endswith(".pkg.dev"):
+        if is_googles and registry.url.scheme == "http":
+            registry_at.url.error(Rule.URL, "the node's token would cross the network in clear text; use https")
+        elif registry.is_mirror and registry.url.host.endswith(".pkg.dev"):
             registry_at.credentials.warn(
                 Rule.REGISTRY, "a pull through a mirror gets no token; add a login, unless the repository is public"
             )

@@ -14,18 +14,10 @@ from gpufleet.values.wording import quoted
 
 _UNIT = "gpufleet-local-ssds.service"
 _KUBELETS = "/var/lib/kubelet"
-_SYSTEM_TREES = ("bin", "boot", "dev", "etc", "lib", "lib64", "proc", "root", "run", "sbin", "sys", "usr")
 # A local SSD loses its data when the VM stops, and the node cannot do without what these hold.
-_SYSTEM_FOLDERS = (
-    "/home",
-    "/opt",
-    "/opt/cni",
-    "/var",
-    "/var/lib",
-    "/var/lib/cloud",
-    "/var/lib/etcd",
-    "/var/log",
-    "/tmp",
+_SYSTEM_FOLDER = re.compile(
+    r"/(s?bin|boot|dev|etc|home|lib(64)?|proc|root|run|sys|usr|opt/cni|var/(run|lock|lib/(cloud|etcd)))(/.*)?"
+    r"|/(opt|tmp|var(/lib|/log)?)"
 )
 
 
@@ -61,7 +53,7 @@ def resolve_mount(args: GcpMachineArgs, machine: Machine, at: At) -> LocalSsdMou
     path = PurePosixPath(written)
     if not re.fullmatch(r"/(?!/)[-\w./]{0,200}", written, re.ASCII) or ".." in path.parts:
         at.local_ssd_mount.reject(Rule.MOUNT, f"{quoted(written)} is not a plain, absolute path; write /mnt/scratch")
-    elif len(path.parts) == 1 or path.parts[1] in _SYSTEM_TREES or str(path) in _SYSTEM_FOLDERS:
+    elif len(path.parts) == 1 or _SYSTEM_FOLDER.fullmatch(str(path)):
         at.local_ssd_mount.reject(
             Rule.MOUNT, f"the system needs {path}; use a new folder, /var/lib/containerd or {_KUBELETS}"
         )

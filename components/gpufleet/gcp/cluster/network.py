@@ -76,9 +76,11 @@ def resolve_vpc(args: GcpNetworkArgs, settings: ClusterSettings, project: str, r
             "public-ip, or new-nat if the network does not exist yet",
         )
     if host_project:
-        _check_shared(args, region, at)
+        _check_shared(args, at)
     elif "name" not in args and egress is Egress.EXISTING_NAT:
         at.name.error(Rule.NETWORK, "`egress: existing-nat` is for an existing network; name it")
+    if "subnet" in args and (host_project or is_new):
+        check_link(args["subnet"], "subnetworks", region, at.subnet)
     if is_new and args.get("name") == "default":
         at.egress.warn(Rule.EGRESS, "most projects already have a network named default, which would get no NAT")
     if "mtu" in args and not is_new:
@@ -109,12 +111,10 @@ def _host_project(args: GcpNetworkArgs, project: str, at: At) -> str | None:
     return resolve_project(args["host_project"], at.host_project)
 
 
-def _check_shared(args: GcpNetworkArgs, region: str, at: At) -> None:
+def _check_shared(args: GcpNetworkArgs, at: At) -> None:
     """In a host project, CAPG only reads."""
     for key in (key for key in ("name", "subnet") if key not in args):
         getattr(at, key).error(Rule.NETWORK, "a Shared VPC needs the network and the subnet that are shared; add this")
-    if "subnet" in args:
-        check_link(args["subnet"], "subnetworks", region, at.subnet)
     if args.get("egress") is Egress.NEW_NAT:
         at.egress.error(Rule.EGRESS, "CAPG makes no NAT in a Shared VPC; use existing-nat or public-ip")
     for key in (key for key in ("api_from", "ssh_from") if args.get(key)):

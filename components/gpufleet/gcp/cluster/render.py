@@ -74,7 +74,11 @@ def _with_mount(setup: NodeSetup, nodes: ControlPlane | GcpPool) -> NodeSetup:
 
 def _identity(plan: ClusterPlan, render: Renderer) -> KubeObject:
     internal = plan.control_plane.internal
-    stated = {"hostProject": plan.vpc.host_project, "subnetCidr": plan.vpc.subnet_cidr, "mtu": plan.vpc.mtu}
+    stated = {
+        "hostProject": plan.vpc.host_project,
+        "subnetCidr": plan.vpc.subnet_cidr,
+        "mtu": plan.vpc.is_new and plan.vpc.mtu,
+    }
     return render.identity(
         {
             "project": plan.project,
@@ -98,7 +102,7 @@ def _infrastructure(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
         "network": {
             "name": plan.vpc.name,
             "hostProject": plan.vpc.host_project,
-            "mtu": plan.vpc.mtu,
+            "mtu": plan.vpc.mtu if plan.vpc.is_new else None,
             "minPortsPerVm": _NAT_PORTS_PER_VM if plan.vpc.is_new and not plan.vpc.public_ips else None,
             "firewall": {"firewallRules": plan.firewall.rules(plan.settings.name)},
         },

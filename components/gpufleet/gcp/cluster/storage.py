@@ -26,6 +26,8 @@ def resolve_storage(
     args: StorageArgs, settings: ClusterSettings, project: str, pools: Sequence[GcpPool], at: At
 ) -> Storage | None:
     if not args.get("enabled", True):
+        for key in sorted(args.keys() - {"enabled"}):
+            getattr(at, key).error(Rule.STORAGE, "this has no effect while storage is off; remove one of the two")
         return None
     repository = args.get("repository", "registry.k8s.io")
     if not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}(:[0-9]{1,5})?(/[a-z0-9][-a-z0-9._]{0,99}){0,9}", repository):
@@ -42,7 +44,10 @@ def resolve_storage(
         if len(left_out) == len(pools):
             at.default_class.error(Rule.STORAGE, f"{message}; use {others}")
         elif "default_class" not in args:
-            at.warn(Rule.STORAGE, f"{message}, so claims there must name the class {others}; set `defaultClass`")
+            at.warn(
+                Rule.STORAGE,
+                f"{message}, which is now the default, so claims there must name {others}; set `defaultClass`",
+            )
     if not settings.protected:
         at.warn(
             Rule.STORAGE,

@@ -29,6 +29,7 @@ class FailureDomain:
 def resolve_failure_domains(args: Mapping[str, LocationArgs], cluster: str, at: At) -> dict[str, FailureDomain]:
     if len(args) > _MOST:
         at.reject(Rule.LIMIT, f"a cluster takes at most {_MOST} failure domains; remove some")
+        return {}
     domains: dict[str, FailureDomain] = {}
     for name, written in sorted(args.items()):
         # CAPX labels each machine with its domain's name.
@@ -36,6 +37,8 @@ def resolve_failure_domains(args: Mapping[str, LocationArgs], cluster: str, at: 
         location = resolve_location(written, at[name], at[name])
         if len(set(location.subnets)) < len(location.subnets):
             at[name].subnets.error(Rule.FAILURE_DOMAIN, "CAPX takes each subnet once; remove the repeated one")
+        if twin := next((other for other in domains.values() if other.location == location), None):
+            at[name].warn(Rule.FAILURE_DOMAIN, f"this is the same place as {twin.name}, so both fail together; move it")
         domains[name] = FailureDomain(name, f"{cluster}-{name}", location, at[name].place)
     return domains
 

@@ -32,6 +32,8 @@ def resolve_addresses(
     taken = {f"{owner}'s address, {one}": (one, one) for owner, host in hosts.items() if (one := address_in(host))}
     for name, cidr in ("Pod", network.pods), ("Service", network.services):
         taken[f"the {name} range {cidr}"] = cidr[0], cidr[-1]
+    for cidr in map(ipaddress.IPv4Network, ("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3")):
+        taken[f"the reserved range {cidr}"] = cidr[0], cidr[-1]
     ranges = []
     for index, text in enumerate(written):
         if not (found := _range(text, at[index])):

@@ -110,6 +110,10 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     plane_args, plane_at = control_plane_args(defaults, own_plane, settings.edition, at.control_plane, _ALTERNATIVES)
     replicas = resolve_control_plane_replicas(plane_args.get("replicas", 1), plane_at.replicas)
     domains = resolve_failure_domains(args.get("failure_domains", {}), settings.name, at.failure_domains)
+    if not domains and "prism_element" not in plane_args:
+        at.machine_defaults.prism_element.reject(
+            Rule.REQUIRED, "every machine needs a Prism Element; add its name or UUID, or set `failureDomains`"
+        )
     plane_domains = domains_of_control_plane(own_plane, domains, at.failure_domains)
     plane = resolve_node_machine(plane_args, settings, next(iter(plane_domains), None), plane_at)
     if plane.machine.vcpus < 2:
@@ -155,7 +159,7 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     )
     _warn_of_patched_proxy(added, operator, at.patches)
     registries = resolve_registries(args.get("registries", []), at.registries)
-    check_registries(registries, at, replaced="imageRegistries" in added)
+    check_registries(registries, settings.edition, at, replaced="imageRegistries" in added)
     autoscaler = _autoscaler(addons, settings, [pool.pool for pool in pools], plane.waivers, at)
     ours: dict[str, Chart | bool | None] = {
         "cni": True,

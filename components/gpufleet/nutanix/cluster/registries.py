@@ -4,8 +4,10 @@ import re
 from collections.abc import Sequence
 
 from gpufleet.capi.registries import Registry
+from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.editions import Edition
 from gpufleet.values.trees import Json
 
 # The hosts whose logins CAREN's credential providers can fetch by themselves.
@@ -15,10 +17,15 @@ _CLOUD_REGISTRY = re.compile(
 )
 
 
-def check_registries(registries: Sequence[Registry], at: At, *, replaced: bool) -> None:
+def check_registries(registries: Sequence[Registry], edition: Edition, at: At, *, replaced: bool) -> None:
     """`replaced` is true if a patch gives CAREN another list."""
+    logins: dict[str, CredentialsArgs] = {}
     for registry in registries:
         login_at = at.move_to(registry.place).credentials
+        if not replaced and (lost := _what_caren_drops(registry, logins)):
+            # The first release took these, so a stack may have one and be running.
+            entry_at = at.move_to(registry.place)
+            (entry_at.error if edition.refuses_likely_failures else entry_at.warn)(Rule.CLUSTER_CLASS, lost)
         if login := registry.credentials:
             login_at.checked(login["username"], _no_template)
             login_at.checked(login["password"], _no_template)
@@ -33,6 +40,18 @@ def check_registries(registries: Sequence[Registry], at: At, *, replaced: bool) 
                 "CAREN makes no machine while a registry lacks a login; add one, or remove the entry, since a public "
                 "registry needs none",
             )
+
+
+def _what_caren_drops(registry: Registry, logins: dict[str, CredentialsArgs]) -> str | None:
+    """`logins` has the login of each host so far."""
+    host, login = registry.url.authority, registry.credentials
+    if login and _CLOUD_REGISTRY.fullmatch(host):
+        return "CAREN ignores a login for a public cloud's registry; remove this, and give Pods `imagePullSecrets`"
+    if login and logins.setdefault(host, login) != login:
+        return f"CAREN keeps one login for each host; use one for all of {host}"
+    if registry.url.scheme == "http" and not registry.is_mirror and login:
+        return "CAREN sets containerd up for plain HTTP only for a mirror; use https, with a `caBundle`"
+    return None
 
 
 def secret_role(registry: Registry) -> str:
