@@ -93,7 +93,7 @@ class Found:
                 # The state may hold any earlier counter of an object that has gone, and the time is above them all.
                 return f"{wanted}-{int(time.time()) if self.exists else 0}"
             applied, _, counter = map_at(live, "metadata.annotations").get(REVISION, "").partition("-")
-            is_current = applied == wanted and _secret_data(live) == known["secret"]
+            is_current = applied == wanted and secret_data(live) == known["secret"]
             return f"{wanted}-{(int(counter) if counter.isdecimal() else 0) + (not is_current)}"
 
         parts = {
@@ -118,7 +118,7 @@ def is_applied(body: Json, live: Json) -> bool:
     return str(map_at(live, "metadata.annotations").get(REVISION)).startswith(content_digest(body))
 
 
-def _secret_data(live: Json) -> Json | None:
+def secret_data(live: Json) -> Json | None:
     if live["kind"] != "Secret":
         return None
     return {key: base64.b64decode(value).decode(errors="replace") for key, value in map_at(live, "data").items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpufleet.capi.found import is_applied
+from gpufleet.capi.found import is_applied, secret_data
 from gpufleet.capi.objects import Manifests, by_kind_and_name
 from gpufleet.live.drift import REAPPLY, describe, edited_by_hand
 from gpufleet.live.snapshot import subject
@@ -35,7 +35,9 @@ def changes_to(survey: Survey, manifests: Manifests, bodies: Sequence[Json]) -> 
 
     def as_applied(key: tuple[str, str], earlier: Json) -> Json:
         """Our own rendering wherever that is what was applied, since the server adds defaults to the items of lists."""
-        is_same = key in wanted and (key[0].endswith(("Template", "Secret")) or is_applied(wanted[key], live[key]))
+        if key in wanted and (data := secret_data(live[key])) is not None:
+            return wanted[key] | {"stringData": {name: data.get(name) for name in wanted[key]["stringData"]}}
+        is_same = key in wanted and (key[0].endswith("Template") or is_applied(wanted[key], live[key]))
         return wanted[key] if is_same else earlier
 
     before = [as_applied(key, each) for key, each in by_kind_and_name(survey.before.objects).items()]
