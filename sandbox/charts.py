@@ -10,13 +10,8 @@ from sandbox.archives import tar
 from sandbox.web import Request, Response
 
 _NVIDIA, _TIGERA = "helm.ngc.nvidia.com", "docs.tigera.io"
-HOSTS = (_NVIDIA, _TIGERA)
-# Calico's chart is in no Go module. This one installs nothing, and keeps the values that it was given.
-_CALICO_STAND_IN = {
-    "Chart.yaml": b"{apiVersion: v2, name: tigera-operator}",
-    "templates/values.yaml": b"{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, "
-    b"data: {values: {{ toJson .Values | quote }} }}",
-}
+USERS_HOST = "charts.invalid"
+HOSTS = (_NVIDIA, _TIGERA, USERS_HOST)
 
 
 class ChartRepositories:
@@ -26,7 +21,9 @@ class ChartRepositories:
         # The Go module is from after this release, and its chart has no version of its own.
         self._files = {
             **_repository(f"{_NVIDIA}/nvidia", operator, "v26.7.0"),
-            **_repository(f"{_TIGERA}/calico/charts", _CALICO_STAND_IN, "v3.31.4"),
+            # Calico's chart is in no Go module.
+            **_repository(f"{_TIGERA}/calico/charts", _stand_in("tigera-operator"), "v3.31.4"),
+            **_repository(USERS_HOST, _stand_in("sample"), "1.0.0", "1.1.0"),
         }
 
     def answer(self, request: Request) -> Response:
@@ -34,10 +31,22 @@ class ChartRepositories:
         return Response(content) if content else Response(b"", 404)
 
 
-def _repository(address: str, chart: Mapping[str, bytes], version: str) -> dict[str, bytes]:
-    metadata = yaml.safe_load(chart["Chart.yaml"]) | {"version": version, "appVersion": version}
-    name, files = metadata["name"], {**chart, "Chart.yaml": yaml.safe_dump(metadata).encode()}
-    packed = gzip.compress(tar({f"{name}/{path}": content for path, content in files.items()}))
-    file = f"{name}-{version}.tgz"
-    index = {"apiVersion": "v1", "entries": {name: [metadata | {"urls": [file]}]}}
-    return {f"{address}/index.yaml": yaml.safe_dump(index).encode(), f"{address}/{file}": packed}
+def _stand_in(name: str) -> dict[str, bytes]:
+    """A chart that only keeps its version, and the values that it was given."""
+    return {
+        "Chart.yaml": f"{{apiVersion: v2, name: {name}}}".encode(),
+        "templates/values.yaml": b"{apiVersion: v1, kind: ConfigMap, metadata: {name: values}, "
+        b"data: {version: {{ .Chart.Version | quote }}, values: {{ toJson .Values | quote }} }}",
+    }
+
+
+def _repository(address: str, chart: Mapping[str, bytes], *versions: str) -> dict[str, bytes]:
+    served, entries = {}, []
+    name = (written := yaml.safe_load(chart["Chart.yaml"]))["name"]
+    for version in versions:
+        metadata, file = written | {"version": version, "appVersion": version}, f"{name}-{version}.tgz"
+        files = {**chart, "Chart.yaml": yaml.safe_dump(metadata).encode()}
+        served[f"{address}/{file}"] = gzip.compress(tar({f"{name}/{path}": each for path, each in files.items()}))
+        entries.append(metadata | {"urls": [file]})
+    index = {"apiVersion": "v1", "entries": {name: entries}}
+    return served | {f"{address}/index.yaml": yaml.safe_dump(index).encode()}

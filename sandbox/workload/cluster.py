@@ -34,10 +34,15 @@ class WorkloadCluster:
         certificates = issue_certificates(folder, authority)
         configuration = data.kubeadm["ClusterConfiguration"]
         extra = {flag["name"]: flag["value"] for flag in configuration.get("apiServer", {}).get("extraArgs", [])}
+        # The API server runs on this machine, so a flag that names one of the VM's files gets a copy of it.
+        for name in (name for name, value in extra.items() if value in data.files):
+            (copy := folder / name).write_text(data.files[extra[name]])
+            extra[name] = str(copy)
         flags = {
             "authorization-mode": "Node,RBAC",
             "enable-bootstrap-token-auth": "true",
-            "enable-admission-plugins": extra.get("enable-admission-plugins", "NodeRestriction"),
+            "enable-admission-plugins": "NodeRestriction",
+            **extra,
         }
         self._api = api = servers.start(self._name, int(data.endpoint.rpartition(":")[2]), certificates, flags)
         (kubeconfig := folder / "admin.kubeconfig").write_text(json.dumps(api.own_kubeconfig()))

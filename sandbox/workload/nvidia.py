@@ -3,6 +3,7 @@
 This follows NVIDIA's gpu-driver-container, k8s-device-plugin and mig-parted, and shares no data with gpufleet.
 """
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from sandbox.workload.pods import config_map_at, container_of, environment_of, r
 _FEATURE = "feature.node.kubernetes.io"
 _WHOLE_GPU = "nvidia.com/gpu"
 _MIG_STATE = "nvidia.com/mig.config.state"
+_MPS_CAPABLE = "nvidia.com/mps.capable"
 _CRASHING, _NO_IMAGE, _BLOCKED = "CrashLoopBackOff", "ImagePullBackOff", "PodInitializing"
 # Of the branches since 570, those that NVIDIA builds an image of for each system.
 _PUBLISHED = {
@@ -85,13 +87,16 @@ class NvidiaContainers:
             validated = (pod for pod in pods if any("-validation" in each["name"] for each in _init_containers(pod)))
             effects.waiting |= {pod["metadata"]["uid"]: _BLOCKED for pod in validated}
             return effects
-        if _containers(pods, "gpu-feature-discovery"):
+        for pod, _ in _containers(pods, "gpu-feature-discovery"):
             effects.labels["nvidia.com/mig.capable"] = str(self._card.has_mig).lower()
+            with contextlib.suppress(_ExitError):
+                effects.labels[_MPS_CAPABLE] = str("mps" in self._plugin_config(pod, labels).get("sharing", {})).lower()
+        has_mps_daemon = bool(_containers(pods, "mps-control-daemon-ctr"))
         for pod, container in _containers(pods, "nvidia-mig-manager"):
             effects.labels[_MIG_STATE] = self._partition(pod, container, labels["nvidia.com/mig.config"])
         for pod, container in _containers(pods, "nvidia-device-plugin"):
             try:
-                effects.resources = self._advertised(pod, container, labels)
+                effects.resources = self._advertised(pod, container, labels, has_mps_daemon)
             except _ExitError:
                 effects.waiting[pod["metadata"]["uid"]] = _CRASHING
         return effects
@@ -131,7 +136,9 @@ class NvidiaContainers:
                 return "success"
         return "failed"
 
-    def _advertised(self, pod: Document, container: Document, labels: Mapping[str, str]) -> dict[str, int]:
+    def _advertised(
+        self, pod: Document, container: Document, labels: Mapping[str, str], has_mps_daemon: bool
+    ) -> dict[str, int]:
         assert self._machine.gpus
         config, cards = self._plugin_config(pod, labels), self._machine.gpus[1]
         strategy = environment_of(pod, container).get("MIG_STRATEGY") or config.get("flags", {}).get("migStrategy")
@@ -141,6 +148,8 @@ class NvidiaContainers:
         elif self._mig_instances and strategy == "single":
             resources = {_WHOLE_GPU: cards * sum(self._mig_instances.values())}
         sharing = config.get("sharing", {})
+        if "mps" in sharing and not has_mps_daemon:
+            raise _ExitError
         method = sharing.get("mps") or sharing.get("timeSlicing") or {}
         for rule in method.get("resources", []):
             if rule["replicas"] < 2:
