@@ -36,16 +36,18 @@ class Response:
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, answer: Callable[[Request], Response], certificates: Certificates) -> None:
+    def __init__(self, answer: Callable[[Request], Response], certificates: Certificates | None) -> None:
+        """With no certificates, it speaks plain HTTP."""
         super().__init__((LOOPBACK, 0), _Handler)
         self.answer = answer
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._tls.load_cert_chain(certificates.certificate, certificates.key)
-        self.url = f"https://{LOOPBACK}:{self.server_port}"
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if certificates else None
+        if self._tls and certificates:
+            self._tls.load_cert_chain(certificates.certificate, certificates.key)
+        self.url = f"{'https' if certificates else 'http'}://{LOOPBACK}:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        with self._tls.wrap_socket(request, server_side=True) as secured:
+        with self._tls.wrap_socket(request, server_side=True) if self._tls else request as secured:
             super().finish_request(secured, client_address)
 
     def close(self) -> None:

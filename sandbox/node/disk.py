@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 
 from sandbox import tools
@@ -20,6 +21,7 @@ _HOST_PROGRAMS = {
 }
 _PACKAGES = (
     "busybox-static cloud-init conntrack containerd containernetworking-plugins dbus iproute2 iptables kmod "
+    "e2fsprogs mdadm openssh-server sudo "
     # debootstrap does not follow cloud-init's dependency on the last of these.
     "linux-image-cloud-amd64 socat systemd-sysv udev python3-cffi-backend"
 )
@@ -27,7 +29,7 @@ _SERVICES = ("systemd-networkd", "kubelet", "import-image", "test-shell")
 
 
 def install() -> Path:
-    """A folder with `disk`, `vmlinuz` and `initrd.img`."""
+    """A folder with `disk`, `vmlinuz`, `initrd.img` and `busybox`."""
     _install_host_programs()
     overlay = b"".join(file.read_bytes() for file in sorted(_OVERLAY.rglob("*")) if file.is_file())
     return tools.once("node", _PACKAGES.encode() + overlay + bytes(tools.KUBERNETES.install()), _build)
@@ -54,21 +56,26 @@ def _build(target: Path) -> None:
         shutil.copy(tools.KUBERNETES.install() / "bin" / program, root / "usr/bin")
     (root / "opt/busybox.tar").write_bytes(_container_image((root / "bin/busybox").read_bytes()))
     tools.run_with_progress("enabling its services", ["chroot", str(root), "systemctl", "enable", *_SERVICES])
-    for name in "vmlinuz", "initrd.img":
+    for name in "vmlinuz", "initrd.img", "bin/busybox":
         shutil.copy(root / name, target)
     tools.run_with_progress("writing its disk", ["mke2fs", "-t", "ext4", "-d", str(root), str(target / "disk"), "4G"])
     shutil.rmtree(root)
 
 
-def _container_image(busybox: bytes) -> bytes:
-    """In the form of `docker save`. It sleeps unless it is given a command, so it serves as the pause image too."""
-    layer = tar({"busybox": busybox})
+def image_parts(files: Mapping[str, bytes]) -> tuple[bytes, bytes]:
+    """An image's config and its one layer. It sleeps unless it is given a command, so it serves as a pause image."""
+    layer = tar(files)
     config = {
         "architecture": "amd64",
         "os": "linux",
         "config": {"Entrypoint": ["/busybox", "sleep", "inf"]},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
+    return json.dumps(config).encode(), layer
+
+
+def _container_image(busybox: bytes) -> bytes:
+    """In the form of `docker save`."""
+    config, layer = image_parts({"busybox": busybox})
     manifest = [{"Config": "config.json", "RepoTags": [CONTAINER_IMAGE], "Layers": ["layer.tar"]}]
-    documents = {"config.json": config, "manifest.json": manifest}
-    return tar({"layer.tar": layer, **{name: json.dumps(each).encode() for name, each in documents.items()}})
+    return tar({"layer.tar": layer, "config.json": config, "manifest.json": json.dumps(manifest).encode()})

@@ -2,31 +2,55 @@
 
 import contextlib
 import json
+import re
 import shlex
 
+import paramiko
 import pytest
 
 from sandbox.compute.user_data import read_user_data
 from sandbox.node.disk import CONTAINER_IMAGE
 from sandbox.node.guest import Guest
 from sandbox.node.kubeadm import prepare_for_joins
-from sandbox.processes import wait_for
+from sandbox.node.registries import GOOGLES, MIRROR, PRIVATE, PROXY_URL, PUBLIC, Registries
+from sandbox.processes import LOOPBACK, wait_for
 from tests.e2e.harness import ZONE
-from tests.samples import bodies, gcp_cluster, valid
+from tests.samples import CANARY, bodies, gcp_cluster, valid
 
 POOL = {
     "autoscaling": {"min": 1, "max": 2},
     "labels": {"team": "ml", "node-role.kubernetes.io/trainer": ""},
     "taints": [{"key": "team", "value": "ml"}],
+    "gpu": {"type": "t4"},
+    "localSsds": 2,
+    "localSsdMount": "/var/lib/containerd",
+    "kubelet": {"maxPods": 37},
 }
+PASSWORD = f"{CANARY} {{{{ 7*7 }}}}"
+SSH_KEY = paramiko.ECDSAKey.generate()
 
 
 @pytest.fixture(scope="module")
-def stack(new_stack):
+def registries(tmp_path_factory):
+    with contextlib.closing(Registries(tmp_path_factory.mktemp("pki"), "robot", PASSWORD)) as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def stack(new_stack, registries):
     stack = new_stack()
     stack.cloud(unbooted=["train-gpu"])
-    # The guest has no card, and can pull no image.
+    # The guest has no card, and can pull no image of NVIDIA's.
     stack.add_gcp_cluster(pools={"gpu": POOL}, controlPlane={"zones": [ZONE]}, driver={"source": "none"}, wait=False)
+    login = {"credentials": "registry"}
+    entries = {PRIVATE: login, MIRROR: login | {"mirror": True}, PUBLIC: {}, GOOGLES: {}}
+    stack.edit_gcp(
+        sshUsers=[{"name": "ops", "keys": [f"{SSH_KEY.get_name()} {SSH_KEY.get_base64()} a: {{{{ b }}}} #c"]}],
+        proxy={"https": PROXY_URL, "noProxy": ["*.near.invalid"]},
+        registries=[{"url": url, "caBundle": registries.authority, **keys} for url, keys in entries.items()],
+    )
+    stack.set({"gpufleet:credentials": {"registry": {"username": "robot"}}})
+    stack.set_secret("gpufleet:credentials.registry.password", PASSWORD)
     stack.up()
     return stack
 
@@ -37,10 +61,10 @@ def user_data(stack, prefix):
 
 
 @pytest.fixture(scope="module")
-def guest(stack, tmp_path_factory):
+def guest(stack, registries, tmp_path_factory):
     folder, worker = tmp_path_factory.mktemp("guest"), user_data(stack, "train-gpu")
     prepare_for_joins(user_data(stack, "train-control-plane")[1], stack.kubectl().kubeconfig, folder)
-    with contextlib.closing(Guest(folder, *worker)) as booted:
+    with contextlib.closing(Guest(folder, *worker, registries.forwards, POOL["localSsds"])) as booted:
         booted.wait_for_cloud_init()
         yield booted
 
@@ -61,22 +85,52 @@ def node(stack, guest):
 def test_the_node_joins_with_our_labels_and_taints(stack, guest, node):
     assert guest.run("cat /run/cluster-api/bootstrap-success.complete").strip() == "success"
     assert node["status"]["nodeInfo"]["osImage"].startswith("Debian")
+    assert node["status"]["capacity"]["pods"] == "37"
     stack.assert_hints_hold("train-gpu-a")
 
 
-def test_a_pod_that_asks_for_a_gpu_completes_on_it(stack, guest, node):
+def printed_by(stack, image, command):
+    """Runs a Pod that asks for the node's GPU."""
     container = {
         "name": "task",
-        "image": CONTAINER_IMAGE,
-        "command": ["/busybox", "sh", "-c", "/busybox uname -r > /dev/termination-log"],
+        "image": image,
+        "command": ["/busybox", "sh", "-c", f"/busybox {command} > /dev/termination-log"],
         "resources": {"limits": {"nvidia.com/gpu": 1}},
     }
     spec = {"restartPolicy": "Never", "containers": [container], "tolerations": [{"key": "team", "operator": "Exists"}]}
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "task"}, "spec": spec}
+    name = re.sub(r"\W", "-", image)
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}
     (kubectl := stack.kubectl())("apply", "-f", "-", stdin=json.dumps(pod))
-    kubectl("wait", "pod/task", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=5m")
-    ended = kubectl.get("pod", "task")["status"]["containerStatuses"][0]["state"]["terminated"]
-    assert ended["message"] == guest.run("uname -r")
+
+    def outcome():
+        state = kubectl.get("pod", name)["status"].get("containerStatuses", [{}])[0].get("state", {})
+        return state.get("terminated", {}).get("message") or state.get("waiting", {}).get("message")
+
+    try:
+        return wait_for("the Pod", outcome, 300, pause=2)
+    finally:
+        kubectl("delete", "pod", name)
+
+
+def test_a_pod_that_asks_for_a_gpu_completes_on_it(stack, guest, node):
+    assert printed_by(stack, CONTAINER_IMAGE, "uname -r") == guest.run("uname -r")
+
+
+@pytest.mark.parametrize(
+    ("registry", "server"),
+    [(PUBLIC, PUBLIC), (PRIVATE, PRIVATE), (GOOGLES, GOOGLES), ("elsewhere.invalid", MIRROR)],
+    ids=["through the proxy", "with a login and a private CA", "with the VM's token", "from the mirror"],
+)
+def test_it_pulls(stack, node, registry, server):
+    assert printed_by(stack, f"{registry}/team/image:1", "cat /served-by") == server
+
+
+def test_a_user_logs_in_and_has_sudo_and_the_proxy(guest):
+    with paramiko.Transport((LOOPBACK, guest.ssh_port)) as ssh:
+        ssh.banner_timeout = 120
+        ssh.connect(username="ops", pkey=SSH_KEY)
+        (session := ssh.open_session()).exec_command("sudo id -un; echo $https_proxy")
+        assert session.makefile().read().decode().split() == ["root", PROXY_URL]
 
 
 def test_a_vm_behind_an_internal_endpoint_calls_the_load_balancer_only_while_it_joins(guest):
@@ -96,3 +150,13 @@ def test_a_vm_behind_an_internal_endpoint_calls_the_load_balancer_only_while_it_
     assert guest.run("ip route get 10.0.2.15").startswith("local ")
     guest.run(*steps["postKubeadmCommands"])
     assert guest.run(route).startswith("local ") and guest.run("ip rule") == rules
+
+
+# This is last, since a reboot empties /run.
+def test_the_local_ssds_are_one_disk_that_a_reboot_keeps(guest, node):
+    mounted = "findmnt --noheadings --bytes --output SOURCE,SIZE --mountpoint /var/lib/containerd"
+    device, size = guest.run(mounted).split()
+    assert device.startswith("/dev/md") and int(size) > 1.5 * 2**30
+    guest.run("echo kept >/var/lib/containerd/marker")
+    guest.reboot()
+    assert guest.run("systemctl start containerd; cat /var/lib/containerd/marker").strip() == "kept"
