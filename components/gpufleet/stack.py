@@ -5,9 +5,14 @@ import gc
 import pulumi
 
 from gpufleet.capi.resources import management_provider
+from gpufleet.checks.errors import FleetError
+from gpufleet.checks.problems import Problem, Severity
 from gpufleet.checks.references import Referable, Reference
 from gpufleet.checks.report import Report
+from gpufleet.checks.rules import Rule
+from gpufleet.config.documents import Location, StackFileError
 from gpufleet.config.stack_config import StackConfig
+from gpufleet.config.stack_file import StackFile, given_config
 from gpufleet.fleet.check import Fleet, check_fleet
 from gpufleet.fleet.collisions import users_in
 from gpufleet.fleet.sections import SECTIONS
@@ -18,6 +23,7 @@ from gpufleet.values.outputs import Text
 from gpufleet.values.wording import camel_case
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
+_OWN_CONFIG = "<config>"
 
 
 def main() -> None:
@@ -29,12 +35,12 @@ def main() -> None:
 
 def declare() -> None:
     """Checks the whole stack, and only then declares its first resource."""
-    values, report = all_config(), Report()
-    config = StackConfig(values, [key for key in values if pulumi.runtime.is_config_secret(key)])
+    source = _read_config()
+    config, report = source.config, source.report
     fleet = check_fleet(config, report)
     if not report.failed:
         fleet.check_live(report)
-    report.raise_or_warn()
+    _with_included_lines(source).raise_or_warn()
 
     provider = _management_provider(config) if fleet.clusters else None
     _check_against_what_is_live(fleet, provider)
@@ -48,6 +54,27 @@ def declare() -> None:
         for name, output in outputs_of(component).items():
             pulumi.export(f"{entry.path}.{camel_case(name)}", output)
     pulumi.export("cost", fleet.cost.totals)
+
+
+def _read_config() -> StackFile:
+    values = all_config()
+    config = StackConfig(values, [key for key in values if pulumi.runtime.is_config_secret(key)])
+    try:
+        return given_config(_OWN_CONFIG, config)
+    except StackFileError as error:
+        is_own = isinstance(error.location, Location) and error.location.file == _OWN_CONFIG
+        message = error.message if is_own else f"{error.location}: {error.message}"
+        raise FleetError([Problem(Severity.ERROR, Rule.UNREADABLE, ("include",), message)]) from None
+
+
+def _with_included_lines(source: StackFile) -> Report:
+    """The same problems. A path alone would not say which shared file one is in."""
+    report = Report()
+    for problem in source.report.problems:
+        location = source.locate(problem)
+        where = "" if location.file == _OWN_CONFIG else f"{location}: "
+        report.add(problem.severity, problem.rule, problem.path, where + problem.message)
+    return report
 
 
 def _management_provider(config: StackConfig) -> pulumi.ProviderResource:

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 
 from gpufleet.checks.report import Report
 from gpufleet.config.stack_config import StackConfig
+from gpufleet.config.stack_file import read_stack_file
 from gpufleet.config.yaml_reader import UnreadableError, read_yaml
 from gpufleet.fleet.check import check_fleet
 from gpufleet.values.yaml_writer import to_yaml
 from tests.samples import ROOT
 
-EXAMPLES = [read_yaml(path.read_bytes()).root.value["config"] for path in sorted(ROOT.glob("examples/Pulumi.*.yaml"))]
+EXAMPLES = [dict(read_stack_file(path).config.values) for path in sorted(ROOT.glob("examples/Pulumi.*.yaml"))]
 SCALARS = st.none() | st.booleans() | st.integers(-2, 10**12) | st.floats() | st.text(max_size=8)
 JUNK = st.recursive(
     SCALARS,

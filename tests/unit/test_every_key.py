@@ -108,7 +108,7 @@ def observed(section, entry):
 def test_every_section_has_an_entry_here_and_every_effect_a_key():
     assert {f"gpufleet:{key}" for key in ENTRIES} == {
         key for key in stack_schema()["properties"]["config"]["properties"] if key.startswith("gpufleet:")
-    } - {"gpufleet:credentials"}
+    } - {"gpufleet:credentials", "gpufleet:include"}
     assert {effect_of(section, path)[0] for section, *path in every_key()} == EFFECTS.keys()
 
 

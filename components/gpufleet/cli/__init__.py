@@ -6,7 +6,7 @@ import typer
 
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.cli import check, cost, diff, gpus_gcp, gpus_nutanix, render, schema, status
-from gpufleet.config.stack_file import StackFileError
+from gpufleet.config.documents import StackFileError
 from gpufleet.values.wording import printable
 
 app = typer.Typer(

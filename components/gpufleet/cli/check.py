@@ -6,7 +6,7 @@ from gpufleet.checks.problems import Problem, Severity
 from gpufleet.checks.rules import Rule
 from gpufleet.cli.loading import FileArgument, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_json, say
-from gpufleet.config.stack_file import Location, StackFileError
+from gpufleet.config.documents import Location, StackFileError
 from gpufleet.values.trees import Json
 from gpufleet.values.wording import counted
 

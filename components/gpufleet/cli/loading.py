@@ -9,8 +9,9 @@ import typer
 
 from gpufleet.checks.problems import Problem, Severity
 from gpufleet.cli.output import say
+from gpufleet.config.documents import Location
 from gpufleet.config.secrets import with_secrets
-from gpufleet.config.stack_file import Location, StackFile, read_config_json, read_stack_file
+from gpufleet.config.stack_file import StackFile, given_config, parse_config_json, read_stack_file
 from gpufleet.config.yaml_reader import MAX_BYTES
 from gpufleet.fleet.check import Fleet, check_fleet
 
@@ -54,7 +55,7 @@ def load(file: Path | None, stack: str | None, *, secrets: bool = False) -> Load
     if (file is None) == (stack is None):
         raise typer.BadParameter("give either a stack file or --stack NAME")
     if str(file) == "-":
-        path, source = None, read_config_json(sys.stdin.buffer.read(MAX_BYTES + 1), "<stdin>")
+        path, source = None, given_config("<stdin>", parse_config_json(sys.stdin.buffer.read(MAX_BYTES + 1), "<stdin>"))
     else:
         path = file or _file_of(str(stack))
         source = read_stack_file(path)

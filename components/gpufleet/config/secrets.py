@@ -3,13 +3,14 @@
 import os
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from gpufleet.checks.credentials import Encrypted
 from gpufleet.config.stack_config import NAMESPACE, StackConfig
-from gpufleet.config.stack_file import read_config_json
-from gpufleet.values.trees import leaves
+from gpufleet.config.stack_file import parse_config_json
+from gpufleet.values.trees import leaves, merged
 
 _KEYS = (f"{NAMESPACE}:credentials", "kubernetes:kubeconfig")
 
@@ -18,8 +19,9 @@ def with_secrets(config: StackConfig, path: Path | None) -> StackConfig:
     """The config with its secrets decrypted. One that Pulumi cannot decrypt stays an `Encrypted`."""
     locked = [key for key in _KEYS if any(isinstance(leaf, Encrypted) for leaf in leaves(config.values.get(key)))]
     opened = _ask_pulumi(path) if locked and path else {}
-    unlocked = {key: opened[key] for key in locked if key in opened}
-    return StackConfig({**config.values, **unlocked}, [*config.decrypted, *unlocked])
+    # Pulumi does not know what an include added.
+    unlocked = {key: merged(config.values[key], opened[key]) for key in locked if key in opened}
+    return replace(config, values={**config.values, **unlocked}, decrypted=[*config.decrypted, *unlocked])
 
 
 def _ask_pulumi(path: Path) -> dict[str, Any]:
@@ -31,4 +33,4 @@ def _ask_pulumi(path: Path) -> dict[str, Any]:
         done = subprocess.run(command, cwd=path.parent, env=environment, capture_output=True, timeout=60, check=True)
     except (OSError, subprocess.SubprocessError):
         return {}
-    return dict(read_config_json(done.stdout, "pulumi config").config.values)
+    return dict(parse_config_json(done.stdout, "pulumi config").values)

@@ -17,12 +17,15 @@ class StackConfig:
     """By full key, such as `gpufleet:gcpClusters`."""
     decrypted: Collection[str] = ()
     """The keys that hold a secret somewhere. Pulumi does not say where."""
+    own_values: Mapping[str, Any] | None = None
+    """If `values` has includes merged in, the same without them."""
 
     @property
     def size_in_environment(self) -> int:
         """The bytes that this config takes in the program's environment, where each map is JSON text inside JSON."""
         dump = functools.partial(json.dumps, separators=(",", ":"), ensure_ascii=False)
-        return len(dump({key: value if isinstance(value, str) else dump(value) for key, value in self.values.items()}))
+        passed = (self.own_values or self.values).items()
+        return len(dump({key: value if isinstance(value, str) else dump(value) for key, value in passed}))
 
     def under(self, namespace: str) -> dict[str, Any]:
         prefix = f"{namespace}:"

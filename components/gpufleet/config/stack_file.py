@@ -1,7 +1,7 @@
-"""Reads a stack file, with its project's config beneath it, or the output of `pulumi config --json`."""
+"""Reads a stack's config from its file or from Pulumi, with its includes and its project's config beneath it."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,34 +11,14 @@ from gpufleet.checks.problems import Path as ValuePath
 from gpufleet.checks.problems import Problem, Severity
 from gpufleet.checks.report import Report, Source
 from gpufleet.checks.rules import Rule
-from gpufleet.config.stack_config import NAMESPACE, StackConfig
-from gpufleet.config.yaml_reader import MAX_BYTES, Document, Node, Position, UnreadableError, read_yaml
+from gpufleet.config.documents import Location, StackFileError, config_items, read_document
+from gpufleet.config.includes import INCLUDE, read_includes
+from gpufleet.config.layers import Layer, layer_of, stacked
+from gpufleet.config.stack_config import NAMESPACE, StackConfig, structured
+from gpufleet.config.yaml_reader import MAX_BYTES, Document, Node, node_of
 
 _PULUMI_KEYS = ("config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment")
 _ABOUT_KEYS = (Rule.UNKNOWN_KEY, Rule.NAME, Rule.NAME_LENGTH)
-
-
-@dataclass(frozen=True)
-class Location:
-    file: str
-    line: int
-    column: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}:{self.column}"
-
-
-class StackFileError(Exception):
-    def __init__(self, location: Location | str, message: str) -> None:
-        super().__init__(f"{location}: error: {message}")
-        self.location, self.message = location, message
-
-
-@dataclass(frozen=True)
-class _Source:
-    file: str
-    root: Node
-    path: ValuePath
 
 
 @dataclass
@@ -46,53 +26,78 @@ class StackFile:
     name: str
     config: StackConfig
     report: Report = field(default_factory=Report)
-    _sources: dict[str, _Source] = field(default_factory=dict)
+    _layers: dict[str, list[Layer]] = field(default_factory=dict)
+    """By the first step of a problem's path, the files that have that key, from the bottom up."""
 
     def locate(self, problem: Problem) -> Location:
-        source = self._sources.get(str(problem.path[0])) if problem.path else None
-        if source is None:
+        if not (layers := self._layers.get(str(problem.path[0])) if problem.path else None):
             return Location(self.name, 1, 1)
+        source = layer_of(layers, problem.path[1:])
         about_key = problem.rule in _ABOUT_KEYS and not str(problem.path[-1]).lower().endswith("name")
         return Location(source.file, *source.root.locate((*source.path, *problem.path[1:]), key=about_key))
 
 
 def read_stack_file(path: Path) -> StackFile:
     project_name = NAMESPACE
-    written: list[tuple[Any, _Source]] = []
+    written: list[tuple[Any, Layer]] = []
     for project_file in filter(Path.is_file, (path.parent / "Pulumi.yaml", path.parent / "Pulumi.yml")):
-        project = _document(project_file).root
+        project = read_document(project_file).root
         project_name = str(project.value.get("name", NAMESPACE))
         written += _project_settings(project_file, project)
-    document = _document(path)
+    document = read_document(path)
     if path.stem != "Pulumi":
         written += [
-            (value, _Source(str(path), document.root, ("config", key))) for key, value in _config(document.root)
+            (value, Layer(str(path), document.root, ("config", key))) for key, value in config_items(document.root)
         ]
     values, sources = {}, {}
     for value, source in written:
         key = str(source.path[1])
         key = key if ":" in key else f"{project_name}:{key}"
-        values[key], sources[key.removeprefix(f"{NAMESPACE}:")] = value, source
+        values[key], sources[key.removeprefix(f"{NAMESPACE}:")] = value, [source]
     stack = StackFile(str(path), StackConfig(values), Report(Source(folder=path.parent)), sources)
     _note_surprises(stack, document)
+    return _with_includes(stack)
+
+
+def given_config(name: str, config: StackConfig) -> StackFile:
+    """For config that Pulumi has read already, and whose includes start in the current folder."""
+    layers = {
+        key.removeprefix(f"{NAMESPACE}:"): [Layer(name, node_of(structured(value)), ())]
+        for key, value in config.values.items()
+        if INCLUDE in config.values and key.startswith(f"{NAMESPACE}:")
+    }
+    return _with_includes(StackFile(name, config, _layers=layers))
+
+
+def _with_includes(stack: StackFile) -> StackFile:
+    if INCLUDE not in stack.config.values:
+        return stack
+    own, (listing,) = stack.config.values, stack._layers["include"]
+    values: dict[str, list[Any]] = {}
+    layers: dict[str, list[Layer]] = {}
+    for file, document in read_includes(listing, stack.report.source.folder):
+        for key, value in config_items(document.root):
+            values.setdefault(key, []).append(value)
+            layers.setdefault(key.removeprefix(f"{NAMESPACE}:"), []).append(Layer(file, document.root, ("config", key)))
+        for (_, section, *path), message in document.surprises:
+            stack.report.add(Severity.WARNING, Rule.YAML, (str(section).removeprefix(f"{NAMESPACE}:"), *path), message)
+    merged = {key: stacked([*below, structured(own[key])] if key in own else below) for key, below in values.items()}
+    stack.config = StackConfig({**own, **merged}, stack.config.decrypted, own_values=own)
+    stack._layers |= {key: [*below, *stack._layers.get(key, [])] for key, below in layers.items()}
     return stack
 
 
-def _config(root: Node) -> Iterable[tuple[str, Any]]:
-    return dict(root.value.get("config") or {}).items()
-
-
-def _project_settings(file: Path, root: Node) -> Iterator[tuple[Any, _Source]]:
+def _project_settings(file: Path, root: Node) -> Iterator[tuple[Any, Layer]]:
     """The config of Pulumi.yaml, where a value may be wrapped in a declaration, and a declaration may have none."""
-    for key, value in _config(root):
+    for key, value in config_items(root):
         if not isinstance(value, dict):
-            yield value, _Source(str(file), root, ("config", key))
+            yield value, Layer(str(file), root, ("config", key))
         for wrapper in "default", "value":
             if isinstance(value, dict) and wrapper in value:
-                yield value[wrapper], _Source(str(file), root, ("config", key, wrapper))
+                yield value[wrapper], Layer(str(file), root, ("config", key, wrapper))
 
 
-def read_config_json(content: bytes, name: str) -> StackFile:
+def parse_config_json(content: bytes, name: str) -> StackConfig:
     if len(content) > MAX_BYTES:
         raise StackFileError(name, f"the input is larger than {MAX_BYTES >> 20} MiB; split the stack")
     try:
@@ -103,35 +108,15 @@ def read_config_json(content: bytes, name: str) -> StackFile:
         values = None
     if values is None or not all(":" in key for key in values):
         raise StackFileError(name, "expected the output of `pulumi config --json`; give a stack file by its path")
-    return StackFile(name, StackConfig(values, secrets))
-
-
-def _document(path: Path) -> Document:
-    def unreadable(position: Position, message: str) -> StackFileError:
-        return StackFileError(Location(str(path), *position), message)
-
-    try:
-        with path.open("rb") as file:
-            document = read_yaml(file.read(MAX_BYTES + 1))
-    except OSError as error:
-        raise StackFileError(str(path), f"cannot read this file: {error.strerror}") from None
-    except UnreadableError as error:
-        raise unreadable(error.position, str(error)) from None
-    root = document.root
-    root.value = {} if root.value is None else root.value
-    if not isinstance(root.value, dict):
-        raise unreadable(root.position, "a stack file is a map with a `config` key")
-    if not isinstance(root.value.get("config") or {}, dict):
-        raise unreadable(root.locate(("config",)), "`config` must be a map of keys such as gpufleet:gcpClusters")
-    return document
+    return StackConfig(values, secrets)
 
 
 def _note_surprises(stack: StackFile, document: Document) -> None:
     def note(severity: Severity, path: ValuePath, message: str) -> None:
-        stack._sources.setdefault(str(path[0]), _Source(stack.name, document.root, path[:1]))
+        stack._layers.setdefault(str(path[0]), [Layer(stack.name, document.root, path[:1])])
         stack.report.add(severity, Rule.YAML, path, message)
 
-    by_written_key = {source.path[1]: key for key, source in stack._sources.items() if source.root is document.root}
+    by_written_key = {source.path[1]: key for key, (source,) in stack._layers.items() if source.root is document.root}
     for path, message in document.surprises:
         if path[:1] == ("config",) and ":" not in (key := by_written_key.get(path[1], ":")):
             note(Severity.WARNING, (key, *path[2:]), message)

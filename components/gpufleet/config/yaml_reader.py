@@ -93,6 +93,12 @@ def _reader_of(content: bytes) -> Iterator["_Reader"]:
         raise UnreadableError(_cause(error, content), _position(error.problem_mark)) from None
 
 
+def node_of(value: Any) -> Node:
+    """For a value that was read elsewhere, and so has no positions."""
+    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    return Node(value, (1, 1), children={key: node_of(child) for key, child in items})
+
+
 def read_map(text: str) -> dict[str, Any] | None:
     """YAML that is held in a value, such as a chart's values. None unless it is a map."""
     try:

@@ -79,9 +79,9 @@ def _check_keys(config: StackConfig, root: At) -> None:
         if root.report.is_full:
             break
         if namespace == NAMESPACE:
-            if key not in (*sections, CREDENTIALS):
-                root[key].error(Rule.UNKNOWN_KEY, f"unknown key; {suggestion(key, [*sections, CREDENTIALS])}")
-        elif meant := _misspelt_section(namespace, key, sections):
+            if key not in (known := [*sections, CREDENTIALS, "include"]):
+                root[key].error(Rule.UNKNOWN_KEY, f"unknown key; {suggestion(key, known)}")
+        elif meant := _misspelt_section(namespace, key, [*sections, "include"]):
             # To Pulumi, a section that is not read looks like the removal of its entries.
             root[full_key].error(
                 Rule.UNKNOWN_KEY, f"gpufleet would ignore this, and delete what it declares; write {NAMESPACE}:{meant}"
@@ -91,7 +91,8 @@ def _check_keys(config: StackConfig, root: At) -> None:
     if config.size_in_environment > _LARGEST_VARIABLE:
         root.warn(
             Rule.LIMIT,
-            "Pulumi passes config in one environment variable, which on Linux holds 128 KiB; split the stack",
+            "Pulumi passes config in one environment variable, which on Linux holds 128 KiB; "
+            "move entries to a file that `gpufleet:include` names",
         )
 
 

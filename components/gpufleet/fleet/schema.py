@@ -7,6 +7,7 @@ from typing import Any
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.checks.fields import descriptions_of, fields_of
 from gpufleet.checks.references import is_referable
+from gpufleet.config.includes import INCLUDE
 from gpufleet.config.stack_config import NAMESPACE
 from gpufleet.fleet.sections import SECTIONS
 from gpufleet.values.outputs import TextInput
@@ -42,6 +43,11 @@ def stack_schema() -> Json:
     for value in credentials["properties"].values():
         value["anyOf"] = [{"type": value.pop("type")}, _SECURE]
     config[f"{NAMESPACE}:credentials"] = {"type": "object", "additionalProperties": credentials}
+    config[INCLUDE] = {
+        "type": "array",
+        "items": {"type": "string"},
+        "description": "Files of this shape, with gpufleet: keys only, which are merged beneath this one.",
+    }
     config["kubernetes:context"] = {"type": "string", "description": "The management cluster's kubeconfig context."}
     for each in (each for section in SECTIONS for each in section.completions):
         definitions[each.record.__name__]["properties"][each.key]["examples"] = list(each.values())
@@ -55,16 +61,17 @@ def stack_schema() -> Json:
 
 
 def _schema(hint: Any, definitions: Json) -> Json:
+    """Any value may be null, which unsets what an include or `machineDefaults` gave."""
     if is_given_by_name(hint):
-        return {"type": "string"}
+        return {"type": ["string", "null"]}
     if hint in _SCALARS:
-        return dict(_SCALARS[hint])
+        return {**_SCALARS[hint], "type": [_SCALARS[hint]["type"], "null"]} if _SCALARS[hint] else {}
     if typing.get_origin(hint) is list:
-        return {"type": "array", "items": _schema(typing.get_args(hint)[0], definitions)}
+        return {"type": ["array", "null"], "items": _schema(typing.get_args(hint)[0], definitions)}
     if typing.get_origin(hint) is dict:
-        return {"type": "object", "additionalProperties": _schema(typing.get_args(hint)[1], definitions)}
+        return {"type": ["object", "null"], "additionalProperties": _schema(typing.get_args(hint)[1], definitions)}
     if issubclass(hint, Enum):
-        return {"enum": [member.value for member in hint]}
+        return {"enum": [*(member.value for member in hint), None]}
     if hint.__name__ not in definitions:
         definitions[hint.__name__] = _record(hint, definitions)
     return {"$ref": f"#/definitions/{hint.__name__}"}
@@ -74,13 +81,13 @@ def _record(record: Any, definitions: Json) -> Json:
     fields = fields_of(record).values()
     return {
         # True or false alone stands for the record's `enabled`.
-        "type": ["object", "boolean"] if "enabled" in fields_of(record) else "object",
+        "type": ["object", "null", *(["boolean"] if "enabled" in fields_of(record) else [])],
         "description": record.__doc__,
         "properties": {
             camel_case(field.name): _schema(field.hint, definitions)
             | {"description": descriptions_of(record)[field.name]}
             for field in fields
         },
-        "required": [camel_case(field.name) for field in fields if field.required],
+        # No key is marked as required, since an include may give it.
         "additionalProperties": False,
     }
