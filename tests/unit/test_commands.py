@@ -1,9 +1,13 @@
+import importlib.metadata
 import json
 import re
+import shlex
 
 import pytest
+import typer
 import yaml
 
+from gpufleet.cli import app
 from tests.samples import IMAGE, NUTANIX_MACHINE, PRISM, gcp_cluster, nutanix_cluster, write_stack
 
 A, B = "us-central1-a", "us-central1-b"
@@ -187,3 +191,24 @@ def test_diff_shows_a_size_as_a_count_or_a_range(cli, stack, size, shown):
     assert re.search(
         f"{shown}(?! to)", cli("diff", stack("old", **train()), stack("new", **train(pools={"gpu": size}))).out
     )
+
+
+def test_strict_fails_on_a_warning_alone(cli, tmp_path):
+    for edition, code in (None, 1), (2, 0):
+        file = write_stack(tmp_path / "Pulumi.a.yaml", gcpClusters={"c": gcp_cluster(edition=edition)}, credentials={})
+        assert (cli("check", file).code, cli("check", "--strict", file).code) == (0, code)
+
+
+def test_the_version_is_the_installed_one(cli):
+    assert cli("--version") == (0, f"gpufleet {importlib.metadata.version('gpufleet')}\n", "")
+
+
+def test_every_commands_help_has_an_example_of_it_that_parses():
+    def commands(group, *names):
+        for name, each in group.commands.items():
+            yield from commands(each, *names, name) if hasattr(each, "commands") else [([*names, name], each)]
+
+    for names, command in commands(typer.main.get_command(app)):
+        words = shlex.split(command.epilog.removeprefix("Example: gpufleet ").partition(" > ")[0])
+        assert words[: len(names)] == names
+        command.make_context(names[-1], words[len(names) :])

@@ -1,6 +1,8 @@
 """The `gpufleet` command."""
 
 import sys
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -9,16 +11,41 @@ from gpufleet.cli import check, cost, diff, gpus_gcp, gpus_nutanix, render, sche
 from gpufleet.config.documents import StackFileError
 from gpufleet.values.wording import printable
 
-app = typer.Typer(
-    help="Check, render, price and watch a gpufleet stack.", no_args_is_help=True, pretty_exceptions_enable=False
-)
-for command in check.check, render.render, cost.cost, diff.diff, status.status, schema.schema:
-    app.command()(command)
-
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 gpus = typer.Typer(help="Show which GPUs can be had.", no_args_is_help=True)
-gpus.command("gcp")(gpus_gcp.gcp)
-gpus.command("nutanix")(gpus_nutanix.nutanix)
 app.add_typer(gpus, name="gpus")
+
+
+def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None:
+    group.command(epilog=f"Example: gpufleet {example}")(command)
+
+
+_add(app, check.check, "check --strict Pulumi.prod.yaml")
+_add(app, render.render, "render --stack prod")
+_add(app, cost.cost, "cost --stack prod")
+_add(app, diff.diff, "diff before.yaml Pulumi.prod.yaml")
+_add(app, status.status, "status --stack prod --watch")
+_add(app, schema.schema, "schema > stack.schema.json")
+_add(gpus, gpus_gcp.gcp, "gpus gcp l4 --count 4 --region europe")
+_add(gpus, gpus_nutanix.nutanix, "gpus nutanix --stack prod")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        # This is imported late because `check` has a time budget.
+        from importlib.metadata import version
+
+        print(f"gpufleet {version('gpufleet')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Check, render, price and watch a gpufleet stack."""
 
 
 def main() -> None:

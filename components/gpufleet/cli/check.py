@@ -15,6 +15,7 @@ def check(
     file: FileArgument = None,
     stack: StackOption = None,
     live: Annotated[bool, typer.Option("--live", help="Also ask the clouds about names, GPUs and quota.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 for a warning too.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """List every problem. Exits with 1 for errors, and 2 for a file that cannot be read."""
@@ -34,7 +35,7 @@ def check(
         loaded.print_problems()
         counts = (counted(sum(problem.severity is kind for problem in report.problems), kind) for kind in Severity)
         say(f"{loaded.source.name}: {', '.join(counts) if report.problems else 'no problems'}")
-    raise typer.Exit(1 if report.failed else 0)
+    raise typer.Exit(1 if report.failed or (strict and report.problems) else 0)
 
 
 def _as_json(location: Location, problem: Problem) -> Json:
