@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from tests import mocks
 from tests.releases import FOLDER
-from tests.samples import CERTIFICATE, ROOT, SSH_KEY
+from tests.samples import CERTIFICATE, PGP_KEY, ROOT, SSH_KEY
 
 A, B = "us-central1-a", "us-central1-b"
 ACCOUNT = "canary@acme-ml.iam.gserviceaccount.com"
@@ -41,6 +41,7 @@ PROXIED = {"proxy": {"https": "http://proxy.invalid"}}
 IN_A_DOMAIN = {"failureDomains": {"gpu": {"prismElement": "pe-2", "subnets": ["vlan-20"]}}}
 KEYLESS = {"registries": [{"url": "gcr.io"}]}
 CHARTED = {"charts": {"gpu": {"repoUrl": "https://charts.invalid", "version": "1.0.0"}}}
+STOCK = {"machineDefaults": {"image": None, "os": "ubuntu-24.04"}}
 OIDC = {"oidc": {"issuerUrl": "https://login.invalid", "clientId": "a"}}
 NOT_ON_A_CONTROL_PLANE = r"error: \S+controlPlane.gpu: no workload"
 
@@ -190,6 +191,8 @@ EFFECTS = {
     "addons.storage.defaultClass": E("pd-ssd", r"name: pd-ssd\\n  annotations:\\n +\S+ 'true'"),
     "addons.storage.repository": E("canary.invalid", "image: canary.invalid/sig-storage"),
     "credentials": E("other", "canary-key"),
+    "packageMirror": E("https://canary.invalid", r"\] https://canary.invalid/core:", STOCK),
+    "packageSigningKey": E(PGP_KEY, "Q2FuYXJ5", STOCK | {"packageMirror": "https://a.invalid"}),
     "network.name": E("canary", "network:{name:canary", EXISTING),
     "network.subnet": E("canary", "subnet:canary", EXISTING),
     "network.egress": E("public-ip", "publicIP:true"),

@@ -20,6 +20,7 @@ CANARY = 'canary-"p\\ass #w0rd$'
 IMAGE = "projects/acme-ml/global/images/capi-ubuntu-2404-v1-34-3"
 PRISM = {"url": "https://prism.invalid:9440", "credentials": "prism"}
 SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"
+PGP_KEY = "-----BEGIN PGP PUBLIC KEY BLOCK-----\n\nQ2FuYXJ5\n=AAAA\n-----END PGP PUBLIC KEY BLOCK-----\n"
 CERTIFICATE = yaml.safe_load((ROOT / "tests/released/format-1/nutanix.yaml").read_text())["config"][
     "gpufleet:nutanixImages"
 ]["imported"]["prism"]["caBundle"]

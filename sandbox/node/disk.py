@@ -1,4 +1,4 @@
-"""Makes the guest's disk, once: Debian with cloud-init and containerd, and the sandbox's kubeadm and kubelet."""
+"""Makes the guest's disks, once: Debian with cloud-init, with and without containerd and the sandbox's Kubernetes."""
 
 import hashlib
 import json
@@ -11,13 +11,17 @@ from sandbox import tools
 from sandbox.archives import tar
 
 CONTAINER_IMAGE = "localhost/busybox:static"
-_OVERLAY = Path(__file__).parent / "overlay"
+BUILT, STOCK = "built-disk", "stock-disk"
+OVERLAY = Path(__file__).parent / "overlay"
 # Each program that this machine needs, with its Debian package.
 _HOST_PROGRAMS = {
     "qemu-system-x86_64": "qemu-system-x86",
     "debootstrap": "debootstrap",
     "mke2fs": "e2fsprogs",
     "socat": "socat",
+    "apt-ftparchive": "apt-utils",
+    "gpg": "gpg",
+    "gpg-agent": "gpg-agent",
 }
 _PACKAGES = (
     "busybox-static cloud-init conntrack containerd containernetworking-plugins dbus iproute2 iptables kmod "
@@ -29,10 +33,10 @@ _SERVICES = ("systemd-networkd", "kubelet", "import-image", "test-shell")
 
 
 def install() -> Path:
-    """A folder with `disk`, `vmlinuz`, `initrd.img` and `busybox`."""
+    """A folder with the two disks, `vmlinuz`, `initrd.img`, `busybox` and `containerd.deb`."""
     _install_host_programs()
-    overlay = b"".join(file.read_bytes() for file in sorted(_OVERLAY.rglob("*")) if file.is_file())
-    return tools.once("node", _PACKAGES.encode() + overlay + bytes(tools.KUBERNETES.install()), _build)
+    overlay = b"".join(file.read_bytes() for file in sorted(OVERLAY.rglob("*")) if file.is_file())
+    return tools.once("node", Path(__file__).read_bytes() + overlay + bytes(tools.KUBERNETES.install()), _build)
 
 
 def _install_host_programs() -> None:
@@ -51,15 +55,33 @@ def _build(target: Path) -> None:
     (root := target / "root").mkdir(parents=True)
     bootstrap = ["debootstrap", "--variant=minbase", f"--include={_PACKAGES.replace(' ', ',')}", "bookworm", str(root)]
     tools.run_with_progress("installing Debian for the guest", bootstrap)
-    shutil.copytree(_OVERLAY, root, dirs_exist_ok=True)
+    shutil.copytree(OVERLAY, root, dirs_exist_ok=True)
     for program in "kubeadm", "kubelet":
         shutil.copy(tools.KUBERNETES.install() / "bin" / program, root / "usr/bin")
     (root / "opt/busybox.tar").write_bytes(_container_image((root / "bin/busybox").read_bytes()))
     tools.run_with_progress("enabling its services", ["chroot", str(root), "systemctl", "enable", *_SERVICES])
     for name in "vmlinuz", "initrd.img", "bin/busybox":
         shutil.copy(root / name, target)
-    tools.run_with_progress("writing its disk", ["mke2fs", "-t", "ext4", "-d", str(root), str(target / "disk"), "4G"])
+    _write_disk(root, target / BUILT)
+    _make_stock(root, target)
+    _write_disk(root, target / STOCK)
     shutil.rmtree(root)
+
+
+def _write_disk(root: Path, disk: Path) -> None:
+    tools.run_with_progress(f"writing {disk.name}", ["mke2fs", "-t", "ext4", "-d", str(root), str(disk), "4G"])
+
+
+def _make_stock(root: Path, target: Path) -> None:
+    """Takes out all that image-builder would have added, and keeps containerd's package for a repository."""
+    shutil.copy(next(root.glob("var/cache/apt/archives/containerd_*.deb")), target / "containerd.deb")
+    for command in ["systemctl", "disable", "kubelet", "import-image"], ["dpkg", "--purge", "containerd"]:
+        tools.run_with_progress("making a stock image", ["chroot", str(root), *command])
+    built_in = "usr/bin/kubeadm usr/bin/kubelet etc/systemd/system/kubelet.service etc/sysctl.d/kubernetes.conf"
+    for path in built_in.split():
+        (root / path).unlink()
+    # The guest can reach no archive of Debian's, so it need not try.
+    (root / "etc/apt/sources.list").write_text("")
 
 
 def image_parts(files: Mapping[str, bytes]) -> tuple[bytes, bytes]:

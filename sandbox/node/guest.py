@@ -19,7 +19,16 @@ _SSD_BYTES = 2**30
 
 
 class Guest:
-    def __init__(self, folder: Path, name: str, data: UserData, forwards: Mapping[int, int], local_ssds: int) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        name: str,
+        data: UserData,
+        forwards: Mapping[int, int],
+        *,
+        local_ssds: int = 0,
+        boot_disk: str = disk.BUILT,
+    ) -> None:
         """`forwards` leads ports of the guest's loopback to ports of this machine's, besides the API server's."""
         image, api_port = disk.install(), int(data.endpoint.rpartition(":")[2])
         self.ssh_port, ports = free_port(), {api_port: api_port, **forwards}
@@ -40,7 +49,7 @@ class Guest:
             ("-kernel", image / "vmlinuz"),
             ("-initrd", image / "initrd.img"),
             ("-append", f"root=/dev/vda rw console=ttyS0 {units}"),
-            ("-drive", f"if=virtio,format=raw,snapshot=on,file={image / 'disk'}"),
+            ("-drive", f"if=virtio,format=raw,snapshot=on,file={image / boot_disk}"),
             ("-drive", f"if=virtio,driver=vvfat,readonly=on,label=CIDATA,dir={seed}"),
             ("-device", "virtio-rng"),
             # Being restricted, the guest reaches these forwards, and nothing else.

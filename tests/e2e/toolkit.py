@@ -2,6 +2,7 @@
 
 import subprocess
 
+from gpufleet.capi.packages import CONTAINERD_CONFIG
 from sandbox import namespaces, tools
 from sandbox.workload.pods import environment_of
 
@@ -16,7 +17,7 @@ runtime_type = "io.containerd.runc.v2"
 options.SystemdCgroup = true
 """
     for version, cri in _CRI.items()
-}
+} | {"a stock image's": CONTAINERD_CONFIG}
 # The installer copies these from its own image, and runs none of them.
 _ARTIFACTS = [
     *(f"usr/bin/nvidia-{name}" for name in ("cdi-hook", "container-cli", "container-runtime-hook", "ctk")),

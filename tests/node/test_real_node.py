@@ -8,13 +8,11 @@ import shlex
 import paramiko
 import pytest
 
-from sandbox.compute.user_data import read_user_data
 from sandbox.node.disk import CONTAINER_IMAGE
-from sandbox.node.guest import Guest
-from sandbox.node.kubeadm import prepare_for_joins
 from sandbox.node.registries import GOOGLES, MIRROR, PRIVATE, PROXY_URL, PUBLIC, Registries
 from sandbox.processes import LOOPBACK, wait_for
 from tests.e2e.harness import ZONE
+from tests.node.workers import worker_of
 from tests.samples import CANARY, bodies, gcp_cluster, valid
 
 POOL = {
@@ -55,17 +53,11 @@ def stack(new_stack, registries):
     return stack
 
 
-def user_data(stack, prefix):
-    (name,) = wait_for(prefix, lambda: stack.vms(prefix), 300)
-    return name, read_user_data(stack.cloud()["documents"][f"zones/{ZONE}/instances/{name}"])
-
-
 @pytest.fixture(scope="module")
 def guest(stack, registries, tmp_path_factory):
-    folder, worker = tmp_path_factory.mktemp("guest"), user_data(stack, "train-gpu")
-    prepare_for_joins(user_data(stack, "train-control-plane")[1], stack.kubectl().kubeconfig, folder)
-    with contextlib.closing(Guest(folder, *worker, registries.forwards, POOL["localSsds"])) as booted:
-        booted.wait_for_cloud_init()
+    with worker_of(
+        stack, tmp_path_factory.mktemp("guest"), registries.forwards, local_ssds=POOL["localSsds"]
+    ) as booted:
         yield booted
 
 

@@ -124,6 +124,7 @@ class Rule(StrEnum):
         Lifted.VMS,
     )
     OWNERSHIP = "ownership", "A live object, or a name in the cloud, belongs to someone else"
+    PACKAGES = "packages", "A source of packages is malformed, is for no node, or cannot be reached"
     PATCH = "patch", "A patch matches nothing, is malformed, or undoes what gpufleet relies on", Lifted.NODE
     PLACEMENT = "placement", "A placement or workload policy is missing, or does not suit the group", Lifted.GCP_VMS
     PLAIN_SECRET = "plain-secret", "A secret is stored in clear text"

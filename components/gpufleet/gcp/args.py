@@ -69,8 +69,9 @@ class GcpVmArgs(TypedDict):
     gpu: NotRequired[GcpGpuArgs]
     """Default: the machine type's own GPUs, if it has any."""
     image: NotRequired[TextInput]
-    """An image or family, as `projects/P/global/images/NAME`. A cluster needs one that holds its Kubernetes
-    version. A template's default is an Ubuntu image that suits the GPU."""
+    """An image or family, as `projects/P/global/images/NAME`. A cluster's must hold its Kubernetes
+    version, and its default is Google's stock image of `os`. A template's default is an Ubuntu image that
+    suits the GPU."""
     zones: NotRequired[list[str]]
     """Where the machines run. A pool needs them; a template's are only checked. A control plane's default is
     the whole region."""
@@ -92,7 +93,8 @@ class GcpMachineArgs(GcpVmArgs):
     """A machine of a cluster."""
 
     os: NotRequired[str]
-    """The image's system, such as `ubuntu-24.04`, which decides the driver. Default: from the image's name."""
+    """The image's system, such as `ubuntu-24.04`, which decides the driver. With no `image`, the node boots
+    Google's stock image of it, and installs containerd and Kubernetes. Default: from the image's name."""
     kubelet: NotRequired[KubeletArgs]
     """The kubelet's settings."""
     service_account: NotRequired[TextInput]

@@ -8,4 +8,5 @@ set -a
 . "$proxy_env"
 set +a
 systemctl daemon-reload
-systemctl restart containerd
+# A stock image has no containerd yet.
+systemctl try-restart containerd || true

@@ -103,6 +103,10 @@ class GcpClusterArgs(ClusterArgs):
     """The region that holds every zone of the cluster."""
     network: NotRequired[GcpNetworkArgs]
     """Default: a new network with Cloud NAT."""
+    package_mirror: NotRequired[str]
+    """A mirror of `https://pkgs.k8s.io`, for machines with no `image`. Default: that site."""
+    package_signing_key: NotRequired[str]
+    """The public key that signs `packageMirror`, as `gpg --export --armor` prints it. Default: Kubernetes' own."""
     credentials: NotRequired[CredentialsArgs]
     """Credentials with a `serviceAccountKey` for CAPG. Default: the controller's own identity."""
     service_account: NotRequired[TextInput]

@@ -49,6 +49,7 @@ CAPG = Infrastructure(
         "spec.preemptible": Modelled("provisioning", no_additions=True),
         "spec.shieldedInstanceConfig": Modelled("shieldedVm", no_additions=True),
         "spec.image": Modelled("image"),
+        "spec.imageFamily": Modelled("os"),
         "spec.rootDeviceSize": Modelled("bootDisk.sizeGib"),
         "spec.rootDeviceType": Modelled("bootDisk.type"),
         "serviceAccounts.email": Modelled("serviceAccount"),

@@ -10,7 +10,7 @@ def machine_spec(plan: ClusterPlan, nodes: ControlPlane | GcpPool, zone: str | N
     machine, hardware = nodes.machine, nodes.machine.hardware
     spec: Json = {
         "instanceType": hardware.machine_type,
-        "image": nodes.image,
+        **nodes.image.manifest,
         "rootDeviceType": machine.disk_type,
         "rootDeviceSize": machine.disk_gib,
         "additionalDisks": [{"deviceType": "local-ssd"}] * machine.local_ssds,

@@ -1,6 +1,5 @@
 """The control plane and the pools of a cluster."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,42 +11,23 @@ from gpufleet.capi.patches import Patch, resolve_patches
 from gpufleet.capi.pool import Capacity, Pool, check_pool_names, resolve_pool
 from gpufleet.capi.scaling import resolve_rollout, split_over_zones
 from gpufleet.capi.settings import ClusterSettings, resolve_control_plane_replicas
-from gpufleet.checks.names import Version
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
-from gpufleet.checks.waivers import Waivers, allow_hint
 from gpufleet.gcp.args import GcpMachineArgs, Provisioning
 from gpufleet.gcp.catalog import standard_zones_beside_ai_zones
 from gpufleet.gcp.cluster.accounts import Account, control_plane_account, worker_account
 from gpufleet.gcp.cluster.args import EndpointAccess, GcpControlPlaneArgs, GcpPoolArgs
 from gpufleet.gcp.cluster.local_ssds import LocalSsdMount, resolve_mount
 from gpufleet.gcp.cluster.markings import Markings, resolve_markings
-from gpufleet.gcp.images import image_path
+from gpufleet.gcp.cluster.node_image import NodeImage, resolve_node_image
 from gpufleet.gcp.kms_keys import check_key_serves
 from gpufleet.gcp.machine import Machine, resolve_machine
 from gpufleet.gcp.places import resolve_zones
 from gpufleet.gcp.service_accounts import service_account_email
 from gpufleet.machines.sizes import Size, resolve_size
 from gpufleet.nvidia.support import GpuNode
-from gpufleet.nvidia.systems import NodeSystem, resolve_system
+from gpufleet.nvidia.systems import NodeSystem
 from gpufleet.values.outputs import Text
-
-_IMAGE_VERSION = re.compile(r"(?:^|-)(?:v|(?:k8s|kube|kubernetes)-?v?)1-([2-9][0-9])(?:-([0-9]{1,2}))?(?:-|$)")
-# The projects of Google's public images, such as ubuntu-os-cloud and rocky-linux-cloud. None of them has kubeadm.
-_STOCK_IMAGE = re.compile(
-    r"projects/((ubuntu-os(-pro)?|debian|centos|cos|rhel(-sap)?|rocky-linux(-accelerator)?|almalinux|oracle-linux"
-    r"|(open)?suse(-sap)?|fedora(-coreos)?|windows(-sql)?)-cloud|ubuntu-os-accelerator-images"
-    r"|deeplearning-platform-release|ml-images|cloud-hpc-image-public)/"
-)
-# Through any of these, a patch may install Kubernetes while a node boots, or give it another image.
-_WAYS_TO_KUBEADM = (
-    *(
-        f"spec.{part}.{steps}"
-        for part in ("kubeadmConfigSpec", "template.spec")
-        for steps in ("preKubeadmCommands", "bootCommands")
-    ),
-    *(f"spec.template.spec.{key}" for key in ("additionalMetadata", "image", "imageFamily")),
-)
 
 
 @dataclass(frozen=True)
@@ -63,7 +43,7 @@ class ClusterContext:
 @dataclass(frozen=True)
 class ControlPlane:
     machine: Machine
-    image: Text
+    image: NodeImage
     account: Account
     markings: Markings
     mount: LocalSsdMount | None
@@ -86,7 +66,7 @@ class ControlPlane:
 class GcpPool:
     pool: Pool
     machine: Machine
-    image: Text
+    image: NodeImage
     account: Account
     markings: Markings
     mount: LocalSsdMount | None
@@ -100,7 +80,7 @@ class GcpPool:
 
 
 def resolve_control_plane(args: GcpControlPlaneArgs, context: ClusterContext, at: At) -> ControlPlane:
-    machine, image, _ = _node_machine(args, context, at, ())
+    machine, image = _node_machine(args, context, at, ())
     shape = machine.hardware.shape
     if machine.interruptible:
         at.provisioning.error(
@@ -136,7 +116,7 @@ def resolve_gcp_pool(
 ) -> tuple[GcpPool, GpuNode | None]:
     """The pool and, if it has GPUs, what the driver's rules need to know of its nodes."""
     own_patches = resolve_patches(args.get("patches", []), at.patches)
-    machine, image, system = _node_machine(args, context, at, own_patches, held=args.get("hold_upgrade", False))
+    machine, image = _node_machine(args, context, at, own_patches, held=args.get("hold_upgrade", False))
     explicit = {zone.strip().lower(): size for zone, size in args.get("zone_sizes", {}).items()}
     zones_at = at.zones if "zones" in args or not explicit else at.zone_sizes
     if not (written := args.get("zones", list(explicit))):
@@ -174,7 +154,7 @@ def resolve_gcp_pool(
         chosen=chosen,
     )
     markings, mount = resolve_markings(args, context.settings.name, at), resolve_mount(args, machine, at)
-    return GcpPool(pool, machine, image, account, markings, mount, sizes), _gpu_node(pool, machine, system, at)
+    return GcpPool(pool, machine, image, account, markings, mount, sizes), _gpu_node(pool, machine, image.system, at)
 
 
 def _gpu_node(pool: Pool, machine: Machine, system: NodeSystem, at: At) -> GpuNode | None:
@@ -201,7 +181,7 @@ def _email(args: GcpMachineArgs, context: ClusterContext, at: At) -> Text | None
 
 def _node_machine(
     args: GcpMachineArgs, context: ClusterContext, at: At, own_patches: Sequence[Patch], *, held: bool = False
-) -> tuple[Machine, Text, NodeSystem]:
+) -> tuple[Machine, NodeImage]:
     if args.get("provisioning") in (Provisioning.FLEX_START, Provisioning.RESERVATION_BOUND):
         at.provisioning.reject(
             Rule.PROVISIONING,
@@ -210,40 +190,6 @@ def _node_machine(
         )
     machine = resolve_machine(args, context.settings.edition, at, is_node=True)
     check_key_serves(machine.kms_key, context.region, at.boot_disk.kms_key)
-    written = args.get("image")
-    name = written.rpartition("/")[2] if isinstance(written, str) else ""
-    system = resolve_system(args.get("os"), name, machine.waivers, at, at.image)
     patches = [*own_patches, *context.settings.patches]
-    may_get_kubeadm = any(patch.value_for(path) for patch in patches for path in _WAYS_TO_KUBEADM)
-    if "image" not in args:
-        at.entry.machine_defaults.image.error(
-            Rule.REQUIRED, "nodes need an image that holds kubeadm, from Kubernetes image-builder; add one"
-        )
-        return machine, "", system
-
-    def node_image(text: str, at: At) -> str:
-        path = image_path(text, context.project, machine.hardware, at)
-        if _STOCK_IMAGE.match(path) and not may_get_kubeadm:
-            machine.waivers.refuse(
-                at,
-                Rule.STOCK_IMAGE,
-                "Google's public images hold no kubeadm, so these nodes would bill and never join; "
-                "build one with Kubernetes image-builder",
-                allow_hint(Rule.STOCK_IMAGE),
-            )
-        if context.settings.version and not held:
-            _check_image_version(path, context.settings.version, machine.waivers, at)
-        return path
-
-    return machine, at.image.checked(args["image"], node_image), system
-
-
-def _check_image_version(path: str, version: Version, waivers: Waivers, at: At) -> None:
-    name = path.rpartition("/")[2]
-    if not (stated := _IMAGE_VERSION.search(name)):
-        return
-    fix = f"use an image of {version}, or set `holdUpgrade` on a pool that should wait"
-    if int(stated[1]) != version.minor:
-        waivers.refuse(at, Rule.IMAGE_VERSION, f"{name} holds Kubernetes 1.{stated[1]}, not {version}; {fix}")
-    elif stated[2] and int(stated[2]) != version.patch:
-        at.warn(Rule.IMAGE_VERSION, f"{name} holds Kubernetes 1.{stated[1]}.{stated[2]}, not {version}; {fix}")
+    version = None if held else context.settings.version
+    return machine, resolve_node_image(args, machine, context.project, version, patches, at)

@@ -16,6 +16,7 @@ from gpufleet.capi.networks import resolve_network
 from gpufleet.capi.objects import Manifests
 from gpufleet.capi.own_charts import resolve_own_charts
 from gpufleet.capi.own_manifests import OwnManifest, resolve_own_manifests
+from gpufleet.capi.packages import Packages, resolve_packages
 from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.pool import check_first_names
 from gpufleet.capi.proxy import Proxy, resolve_proxy
@@ -54,6 +55,8 @@ class ClusterPlan:
     firewall: Firewall
     proxy: Proxy | None
     registries: Sequence[Registry]
+    packages: Packages | None
+    """What machines with no image install, if there are any."""
     credentials: CredentialsArgs | None
     control_plane: ControlPlane
     pools: Sequence[GcpPool]
@@ -153,6 +156,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         firewall=resolve_firewall(api_sources, vpc_args.get("ssh_from", []), vpc, settings, at.network),
         proxy=proxy,
         registries=registries,
+        packages=_packages(args, settings, [control_plane, *pools], at),
         credentials=_google_credentials(args["credentials"], at.credentials) if "credentials" in args else None,
         control_plane=control_plane,
         pools=pools,
@@ -174,6 +178,18 @@ def check_rendered(plan: ClusterPlan, manifests: Manifests, at: At) -> None:
     check_patches(manifests, plan.control_plane.machine.waivers, at)
 
 
+def _packages(
+    args: GcpClusterArgs, settings: ClusterSettings, nodes: Sequence[ControlPlane | GcpPool], at: At
+) -> Packages | None:
+    if not any(each.image.is_stock for each in nodes):
+        for key in sorted(args.keys() & {"package_mirror", "package_signing_key"}):
+            getattr(at, key).error(Rule.PACKAGES, "every machine has an `image`, and installs nothing; remove this")
+        return None
+    if not (version := settings.version):
+        return None
+    return resolve_packages(version, args.get("package_mirror"), args.get("package_signing_key"), at)
+
+
 def _cloud_controller(args: ImageAddonArgs, settings: ClusterSettings, plane: ControlPlane, at: At) -> str | None:
     image = resolve_image(
         args, _CLOUD_CONTROLLER, settings.edition.cloud_controller_tags, settings.version, at.addons.cloud_controller
@@ -192,6 +208,10 @@ def _cloud_controller(args: ImageAddonArgs, settings: ClusterSettings, plane: Co
 def _check_drivers(pools: Sequence[GcpPool], operator: GpuOperator, at: At) -> None:
     driver = operator.driver
     for pool in pools:
+        if pool.pool.gpus and pool.image.is_stock and driver.source is DriverSource.IMAGE:
+            at.driver.source.error(
+                Rule.DRIVER, f"pool {pool.pool.name} boots a stock image, which has no driver; use `source: operator`"
+            )
         if pool.pool.gpus and pool.machine.secure_boot:
             check_secure_boot(driver, at.move_to(pool.pool.place).shielded_vm.secure_boot)
         if pool.machine.hardware.workstation and driver.source is DriverSource.OPERATOR and not driver.repository:

@@ -41,7 +41,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     *credentials, infrastructure = _infrastructure(plan, render)
     logins, registries = render_registries(render, plan.registries)
     setup = NodeSetup(users=settings.ssh_users) + registries + keyless_setup(plan.registries) + proxy_setup(plan.proxy)
-    bootstrap = control_plane_bootstrap(plane.kubelet, plane.api_server, _with_mount(setup, plane))
+    bootstrap = control_plane_bootstrap(plane.kubelet, plane.api_server, _setup_of(plane, setup, plan))
     template, control_plane = render_control_plane(render, machine_spec(plan, plane), plane.replicas, bootstrap)
     if plane.internal and settings.edition.joins_through_internal_endpoint:
         control_plane = replace(control_plane, body=with_join_steps(control_plane.body))
@@ -68,7 +68,9 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     )
 
 
-def _with_mount(setup: NodeSetup, nodes: ControlPlane | GcpPool) -> NodeSetup:
+def _setup_of(nodes: ControlPlane | GcpPool, shared: NodeSetup, plan: ClusterPlan) -> NodeSetup:
+    """The packages come after the proxy, which they use, and before the disks, which containerd must stop for."""
+    setup = shared + plan.packages.setup if plan.packages and nodes.image.is_stock else shared
     return setup + nodes.mount.setup if nodes.mount else setup
 
 
@@ -177,6 +179,6 @@ def _deployment(
         zone,
         size,
         machine=machine_spec(plan, gcp_pool, zone),
-        setup=_with_mount(setup, gcp_pool),
+        setup=_setup_of(gcp_pool, setup, plan),
         annotations=annotations | (plan.autoscaler.annotations_of(pool) if plan.autoscaler else {}),
     )

@@ -36,7 +36,7 @@ def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
         return Demand(
             name=f"{settings.entry}/{name}",
             machine=nodes.machine,
-            image=nodes.image,
+            image=nodes.image.path,
             size=size,
             project=plan.project,
             region=plan.region,
