@@ -55,6 +55,8 @@ class Sandbox:
             "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
             "PULUMI_IGNORE_AMBIENT_PLUGINS": "false",
             "GOOGLE_COMPUTE_CUSTOM_ENDPOINT": f"{self.compute.url}/compute/v1/",
+            "GOOGLE_RESOURCE_MANAGER_CUSTOM_ENDPOINT": f"{self.compute.url}/manager/v1/",
+            "GOOGLE_SERVICE_USAGE_CUSTOM_ENDPOINT": f"{self.compute.url}/manager/v1/",
             "GOOGLE_OAUTH_ACCESS_TOKEN": self.compute.token,
             "REQUESTS_CA_BUNDLE": self.compute.authority,
         }

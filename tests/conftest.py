@@ -46,6 +46,8 @@ def project(tmp_path, monkeypatch):
     api, certificates = ComputeApi(), issue_certificates(tmp_path)
     server = Server(api.answer, certificates)
     monkeypatch.setenv("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", f"{server.url}/compute/v1/")
+    for service in "RESOURCE_MANAGER", "SERVICE_USAGE":
+        monkeypatch.setenv(f"GOOGLE_{service}_CUSTOM_ENDPOINT", f"{server.url}/manager/v1/")
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", api.token)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificates.authority))
     api.projects["acme-ml"] = project = Project("acme-ml")

@@ -269,6 +269,14 @@ EFFECTS = {
     "nutanix.gpu.count": E(2, r"count:2|gpus(es)?:\[{[^]]*},{"),
     "nutanix.project": E("canary", "(name|project|extId):canary"),
     "categories": E({"Team": "canary"}, "(value|Team|extId):canary"),
+    # Access to Google Cloud
+    "gcpAccess.name": E("canary", "accountId:canary-capg"),
+    "capgKey": E(True, "Key::x/key"),
+    "capgPrincipals": E(["principal://iam.googleapis.com/canary"], "member:principal://iam.googleapis.com/canary"),
+    "loadBalancers": E(False, r"\A(?!.*targetPools)"),
+    "volumes": E(False, r"\A(?!.*attachDisk)"),
+    "otherAccounts": E([ACCOUNT], f"serviceAccounts/{ACCOUNT}"),
+    "accessRef": E("other", "email:other-workers@"),
     # Clusters on Nutanix
     "controlPlaneEndpoint.host": E("10.0.0.77", "host:10.0.0.77"),
     "controlPlaneEndpoint.port": E(7777, "port:7777", {"controlPlane": {"allow": ["endpoint"]}}),

@@ -14,6 +14,7 @@ from pulumi.runtime.stack import run_pulumi_func
 from gpufleet import stack
 
 KUBECONFIG = "apiVersion: v1\nkind: Config\n"
+GOOGLE_KEY = '{"type": "service_account", "private_key": "canary-key"}'
 IMAGE_UUID = "11111111-2222-3333-4444-555555555555"
 
 
@@ -62,6 +63,8 @@ class _Clouds(pulumi.runtime.Mocks):
         outputs = {"selfLink": f"https://compute.invalid/{args.name}", "name": args.name, **args.inputs}
         if args.typ.endswith(":Cluster"):
             outputs["spec"] = {**outputs["spec"], "controlPlaneEndpoint": {"host": "192.0.2.1", "port": 443}}
+        if args.typ.endswith(":Key"):
+            outputs["privateKey"] = base64.b64encode(GOOGLE_KEY.encode()).decode()
         is_image = args.typ.endswith("Image")
         resource_id = "" if pulumi.runtime.is_dry_run() else IMAGE_UUID if is_image else f"{args.name}-id"
         return self._ids.get(args.name, resource_id), outputs | self._stored.get(args.name, {})

@@ -3,6 +3,8 @@
 from gpufleet.capi.args import TaintEffect
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.checks.errors import FleetError
+from gpufleet.gcp.access.args import GcpAccessArgs
+from gpufleet.gcp.access.component import GcpAccess
 from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.cluster.args import Egress, EndpointAccess, GcpClusterArgs, GcpPoolArgs
 from gpufleet.gcp.cluster.component import GcpCluster
@@ -26,6 +28,8 @@ __all__ = [
     "Egress",
     "EndpointAccess",
     "FleetError",
+    "GcpAccess",
+    "GcpAccessArgs",
     "GcpCluster",
     "GcpClusterArgs",
     "GcpInstanceGroup",

@@ -5,11 +5,11 @@ import secrets
 import threading
 import uuid
 
-from sandbox.compute import hardware, resize_requests
+from sandbox.compute import hardware, permissions, resize_requests
 from sandbox.compute.project import Document, Project, RefusedError
 from sandbox.web import Request, Response
 
-_ROUTE = re.compile(r"/(?P<api>compute/(v1|beta)|simulator)/projects/(?P<project>[^/]+)/?(?P<path>.*)")
+_ROUTE = re.compile(r"/(?P<api>compute/(v1|beta)|manager/v1|simulator)/projects/(?P<project>[^/:]+)[/:]?(?P<path>.*)")
 _SCOPE = re.compile(r"global|(regions|zones)/[^/]+")
 _COLLECTION = re.compile(rf"zones|({_SCOPE.pattern})/\w+(/[^/]+/resizeRequests)?")
 _GROUP_ACTIONS = ("addInstances", "removeInstances", "listInstances")
@@ -39,7 +39,7 @@ class ComputeApi:
             with self.lock:
                 project = self.projects.setdefault(route["project"], Project(route["project"]))
                 resize_requests.expire(project)
-                serve = self._switch if route["api"] == "simulator" else self._compute
+                serve = {"simulator": self._switch, "manager/v1": _manage}.get(route["api"], self._compute)
                 return Response(serve(project, request, route["path"]))
         except RefusedError as error:
             detail = {"domain": "global", "reason": error.reason, "message": str(error)}
@@ -55,12 +55,18 @@ class ComputeApi:
         return {
             "documents": dict(project.documents),
             "requests": list(project.requests),
+            "denied": sorted(set(project.denied)),
             "vms": [_summary(vm) for vm in project.vms],
         }
 
     def _compute(self, project: Project, request: Request, path: str) -> Document:
         if denied := next((name for name in project.forbidden if name in path.split("/")), None):
             raise RefusedError(403, "forbidden", f"Required 'compute.{denied}.get' permission for '{path}'")
+        if project.permissions is not None:
+            lacking = sorted(permissions.needed_for(request.method, path, request.body) - set(project.permissions))
+            project.denied += lacking
+            if lacking:
+                raise RefusedError(403, "forbidden", f"Required '{lacking[0]}' permission for '{path}'")
         if "/operations/" in path:
             return self._operations[path.removesuffix("/wait").rpartition("/")[2]]
         if request.method == "GET":
@@ -118,6 +124,15 @@ class ComputeApi:
             **({scope[1].removesuffix("s"): project.link(scope[0])} if scope[1] else {}),
         }
         return self._operations[name]
+
+
+def _manage(project: Project, request: Request, path: str) -> Document:
+    """One call of Service Usage, and one of Resource Manager."""
+    if path != "testIamPermissions":
+        return {"state": "DISABLED" if path.removeprefix("services/") in project.disabled_apis else "ENABLED"}
+    asked = request.body["permissions"]
+    held = [name for name in asked if project.permissions is None or name in project.permissions]
+    return {"permissions": held} if held else {}
 
 
 def _summary(vm: Document) -> Document:

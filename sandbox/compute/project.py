@@ -38,6 +38,11 @@ class Project:
     quota: dict[str, int] = field(default_factory=dict)
     forbidden: list[str] = field(default_factory=list)
     """Collections that the caller has no permission on."""
+    permissions: list[str] | None = None
+    """All that the caller may do. Default: everything."""
+    denied: list[str] = field(default_factory=list)
+    """Each permission for the lack of which a request was refused."""
+    disabled_apis: list[str] = field(default_factory=list)
     unbooted: list[str] = field(default_factory=list)
     """The starts of the names of VMs that get no simulated kubelet."""
     days_ahead: float = 0

@@ -15,6 +15,7 @@ from tests.samples import NUTANIX_MACHINE, PRISM, checked, config, varied
 
 ON_PRISM = {"edition": 2, "prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40"}, "liveChecks": False}
 ENTRIES = {
+    "gcpAccess": {"edition": 2, "project": "acme-ml"},
     "gcpTemplates": {"edition": 2, "gpu": {"type": "l4"}},
     "gcpGroups": {"edition": 2, "template": "theirs", "zones": [A]},
     "gcpClusters": samples.gcp_cluster(pools={"gpu": None}, machineDefaults={"gpu": {"type": "l4"}, "zones": [A]})
@@ -24,6 +25,7 @@ ENTRIES = {
     "nutanixVms": ON_PRISM,
 }
 OTHERS = {
+    "gcpAccess": {"other": ENTRIES["gcpAccess"]},
     "gcpTemplates": {"other": ENTRIES["gcpTemplates"]},
     "nutanixImages": {
         "other": {
@@ -83,7 +85,7 @@ def inside(entry, path):
 
 def observed(section, entry):
     """What is reported and declared, as one text with no quotes in it."""
-    others = OTHERS if any(key in str(entry) for key in ("templateRef", "imageRef")) else {}
+    others = OTHERS if any(key in str(entry) for key in ("accessRef", "templateRef", "imageRef")) else {}
     sections = {**others, section: {**others.get(section, {}), "x": entry}, "credentials": CREDENTIALS}
     fleet, report = checked(**sections)
     seen = {"problems": list(map(str, report.problems))}

@@ -159,7 +159,11 @@ class DeclaredCluster:
         data: Json = {**identity.body["data"], "stack": stack_name()}
         if other_owner and not pulumi.runtime.is_dry_run():
             data["refused"] = [other_owner]
-        return Applied(identity.logical_name, {**identity.body, "data": data}, self._options(identity, []))
+        # An Output in `depends_on` adds the resources that it came from, even if its value is nothing.
+        after: list[Any] = [
+            pulumi.Output.from_input(each).apply(lambda _: None) for each in self._manifests.outlived_by
+        ]
+        return Applied(identity.logical_name, {**identity.body, "data": data}, self._options(identity, after))
 
     def _check_identity(self) -> pulumi.Output[pulumi.Resource]:
         """Compares the edit with the identity record, and refuses a change that a live cluster cannot take.

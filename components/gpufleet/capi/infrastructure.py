@@ -1,8 +1,9 @@
 """What the generic code must know of one Cluster API infrastructure provider. Each cloud states its own."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from gpufleet.capi.controllers import Controller, common_controllers
 from gpufleet.checks.claims import Claim, Use
 from gpufleet.checks.losses import ModelledPaths
 from gpufleet.values.trees import Json
@@ -34,8 +35,12 @@ class Infrastructure:
     """What a Cluster, or an object of `cluster_kind`, takes in the cloud. It may be anyone's, and of any shape."""
     fixed_in: Callable[[Json], Json]
     """By our keys, the settings in one of a cluster's objects that a live cluster cannot change."""
+    controllers: Sequence[Controller] = field(default_factory=common_controllers)
+    """All that its clusters need in the management cluster."""
     class_advice: str = "install it in the cluster's namespace"
     """What to do if the ClusterClass is missing."""
+    class_label: str | None = None
+    """The label of a namespace that has its classes copied there."""
     retries_failed_machines: bool = True
     """Whether it looks at a machine again once that has a `failureMessage`."""
     vm_id_in_status: str | None = None

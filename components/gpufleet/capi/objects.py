@@ -83,6 +83,8 @@ class Manifests:
     """Refuses edits that the cloud's controllers would accept, and then carry out wrongly."""
     awaited: Mapping[str, str] = field(default_factory=dict)
     """By the name of a ClusterResourceSet, the hash that Cluster API records once it has applied the manifest."""
+    outlived_by: Sequence[Text] = ()
+    """The ids of other entries that must exist from before its first object until after its last."""
 
     @property
     def bodies(self) -> list[Json]:

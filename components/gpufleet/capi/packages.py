@@ -42,6 +42,10 @@ class Packages:
     signing_key: str | None
 
     @property
+    def are_public(self) -> bool:
+        return self.mirror == _KUBERNETES
+
+    @property
     def repository(self) -> str:
         return f"{self.mirror}/core:/stable:/v1.{self.version.minor}/deb/"
 

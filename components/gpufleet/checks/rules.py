@@ -29,6 +29,7 @@ class Rule(StrEnum):
         rule._value_, rule.meaning, rule.lifted = rule_id, meaning, lifted
         return rule
 
+    ACCESS = "access", "A `gcpAccess` entry is malformed, or does not grant what a cluster needs"
     ALLOW = "allow", "`allow` names a rule that cannot be lifted there"
     AUTOSCALER = "autoscaler", "A setting is for an autoscaler that does not run, or CAREN's would run beside ours"
     BOOT_TYPE = "boot-type", "The default firmware does not suit the image"

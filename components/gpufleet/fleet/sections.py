@@ -6,6 +6,7 @@ from gpufleet.sections.section import SomeSection
 
 # Each section comes after those that it can refer to.
 _MODULES = (
+    "gpufleet.gcp.access.section",
     "gpufleet.gcp.template.section",
     "gpufleet.gcp.group.section",
     "gpufleet.gcp.cluster.section",

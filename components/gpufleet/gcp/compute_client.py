@@ -1,23 +1,17 @@
 """The few Compute Engine calls that we make ourselves, through Google's own client."""
 
-import json
 import os
 import re
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from gpufleet.checks.cloud_errors import CloudError, import_extra
-from gpufleet.gcp.service_accounts import SCOPES
+from gpufleet.gcp.login import UnreachableError, find_credentials
 from gpufleet.pulumi_internals import share_status_message
 
 _TIMEOUT_SECONDS = 20
 _OPERATION_SECONDS = 120
-
-
-class UnreachableError(CloudError):
-    """No further call is worth trying."""
 
 
 class Compute:
@@ -28,7 +22,7 @@ class Compute:
         self._api = import_extra("google.cloud.compute_v1", "gcp")
         self._errors = import_extra("google.api_core.exceptions", "gcp")
         self._auth = import_extra("google.auth", "gcp")
-        self._credentials = self._find_credentials(key)
+        self._credentials = find_credentials(key)
         endpoint = re.sub(r"/compute/v1/?$", "", os.environ.get("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", ""))
         self._options = {"api_endpoint": endpoint} if endpoint else None
         self._client = cache(self._new_client)
@@ -66,16 +60,3 @@ class Compute:
             raise CloudError(f"Google answered {error.code}: {error.message.rpartition(': ')[2]}") from None
         except (OSError, self._auth.exceptions.GoogleAuthError) as error:
             raise UnreachableError(f"Google could not be reached ({type(error).__name__})") from None
-
-    def _find_credentials(self, key: str | None) -> Any:
-        if not key and (token := os.environ.get("GOOGLE_OAUTH_ACCESS_TOKEN")):
-            return import_extra("google.oauth2.credentials", "gcp").Credentials(token)
-        try:
-            if not (key := key or os.environ.get("GOOGLE_CREDENTIALS")):
-                return self._auth.default(scopes=SCOPES)[0]
-            info = json.loads(key if key.lstrip().startswith("{") else Path(key).read_bytes())
-            return self._auth.load_credentials_from_dict(info, scopes=SCOPES)[0]
-        except (OSError, ValueError, self._auth.exceptions.GoogleAuthError):
-            raise UnreachableError(
-                "no usable Google credentials were found; run `gcloud auth application-default login`"
-            ) from None

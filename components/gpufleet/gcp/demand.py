@@ -24,6 +24,8 @@ class ClusterNeeds:
     """Empty for every zone of the region."""
     host_project: str | None = None
     mtu: int | None = None
+    fetches_packages_by_nat: bool = False
+    """Whether nodes with no public address, no proxy and no mirror install Kubernetes at boot."""
 
 
 @dataclass(frozen=True)

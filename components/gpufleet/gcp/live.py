@@ -10,9 +10,10 @@ from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.credentials import Encrypted
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.gcp.compute_client import Compute, UnreachableError
+from gpufleet.gcp.compute_client import Compute
 from gpufleet.gcp.demand import Demand
-from gpufleet.gcp.live_network import check_control_plane_zones, check_network
+from gpufleet.gcp.live_network import check_control_plane_zones, check_network, check_route_to_packages
+from gpufleet.gcp.login import UnreachableError
 from gpufleet.gcp.quota import check_quota
 
 
@@ -38,7 +39,14 @@ def _key_of(demands: Sequence[Demand]) -> str | None:
 
 def _check_project(compute: Compute, project: str, demands: Sequence[Demand]) -> None:
     for demand in demands:
-        for check in _check_zones, _check_image, _check_reservation, check_network, check_control_plane_zones:
+        for check in (
+            _check_zones,
+            _check_image,
+            _check_reservation,
+            check_network,
+            check_route_to_packages,
+            check_control_plane_zones,
+        ):
             with _warning_if_refused(demand.at):
                 check(compute, project, demand)
     with _warning_if_refused(demands[0].at):

@@ -50,6 +50,28 @@ def check_network(compute: Compute, project: str, demand: Demand) -> None:
         cluster.settings.network.check_clear_of(addresses, f"subnet {subnet_name}, {addresses}", demand.at.entry)
 
 
+def check_route_to_packages(compute: Compute, project: str, demand: Demand) -> None:
+    """A VM or a VPN may stand in for Cloud NAT, so its absence only warns."""
+    cluster = demand.cluster
+    if not cluster or not cluster.fetches_packages_by_nat or cluster.makes_network or not demand.region:
+        return
+    if not isinstance(name := cluster.network, str):
+        return
+    project, subnet = cluster.host_project or project, cluster.subnet or name
+    routers = compute.listing("Routers", project=project, region=demand.region)
+    for nat in (nat for router in routers if router.network.endswith(f"/{name}") for nat in router.nats):
+        listed = [each.name.rpartition("/")[2] for each in nat.subnetworks]
+        if not listed or not isinstance(subnet, str) or subnet in listed:
+            return
+    place = f"--project={project} --region={demand.region}"
+    demand.at.entry.network.egress.warn(
+        Rule.PACKAGES,
+        f"no Cloud NAT serves {subnet}, so nodes could not fetch Kubernetes; run `gcloud compute routers create "
+        f"{subnet}-nat --network={name} {place} && gcloud compute routers nats create nat --router={subnet}-nat "
+        f"--auto-allocate-nat-external-ips --nat-custom-subnet-ip-ranges={subnet} {place}`",
+    )
+
+
 def _check_health_checks_get_in(compute: Compute, project: str, network: str, cluster: str, at: At) -> None:
     """In a Shared VPC, CAPG makes no rule for them. A firewall policy may let them in, so this only warns."""
     tag = f"{cluster}-control-plane"

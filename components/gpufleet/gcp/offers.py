@@ -20,6 +20,10 @@ class Offer:
     standard: Price | None
     spot: Price | None
 
+    def order(self) -> float:
+        """Sorts the cheapest first, and those with no price last."""
+        return price.hourly if (price := self.standard or self.spot) else float("inf")
+
 
 def offers_of(model: GpuModel, accelerator: str) -> Iterator[Offer]:
     for hardware in _machines_with(model, accelerator):

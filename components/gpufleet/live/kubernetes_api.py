@@ -11,7 +11,7 @@ import yaml
 
 from gpufleet.capi.objects import plural_of
 from gpufleet.checks.cloud_errors import CloudError
-from gpufleet.values.trees import Json
+from gpufleet.values.trees import Json, value_at
 from gpufleet.values.wording import snake_case
 
 _CONNECT_AND_READ_SECONDS = (10, 30)
@@ -55,6 +55,7 @@ class KubernetesApi:
         client = kubernetes.client.ApiClient(settings)
         self._custom = kubernetes.client.CustomObjectsApi(client)
         self._core = kubernetes.client.CoreV1Api(client)
+        self._client = client
 
     def objects(self, api_version: str, kind: str, namespace: str | None, **selectors: str) -> list[Json] | None:
         """The objects of a kind, or None if it is not installed. With no namespace, those of every namespace."""
@@ -71,6 +72,28 @@ class KubernetesApi:
             )
         # The items of a built-in kind's list do not say what they are.
         return items and [{"apiVersion": api_version, "kind": kind, **item} for item in items]
+
+    def kinds_in(self, api_version: str) -> set[str]:
+        """Anyone who is logged in may ask this."""
+        served = self._call(self._custom.get_api_resources, *api_version.split("/"))
+        return {each["kind"] for each in served["resources"]} if served else set()
+
+    def has_namespace(self, name: str) -> bool:
+        return self._call(self._core.read_namespace, name) is not None
+
+    def may(self, verb: str, api_version: str, kind: str, namespace: str) -> bool:
+        """This is a POST, which stores nothing."""
+        asked = {"verb": verb, "group": api_version.rpartition("/")[0], "resource": plural_of(kind)}
+        review = self._kubernetes.client.AuthorizationV1Api(self._client).create_self_subject_access_review
+        return bool(
+            value_at(
+                self._call(review, {"spec": {"resourceAttributes": asked | {"namespace": namespace}}}), "status.allowed"
+            )
+        )
+
+    def username(self) -> str:
+        review = self._kubernetes.client.AuthenticationV1Api(self._client).create_self_subject_review
+        return str(value_at(self._call(review, {"metadata": {}}), "status.userInfo.username", "USER"))
 
     def config_map(self, namespace: str, name: str) -> Json | None:
         return self._call(self._core.read_namespaced_config_map, name, namespace)
@@ -102,7 +125,7 @@ class KubernetesApi:
         found = self._call(method, *args, **query)
         return None if found is None else list(found["items"])
 
-    def _call(self, method: Any, *args: str, **query: str) -> Json | None:
+    def _call(self, method: Any, *args: str | Json, **query: str) -> Json | None:
         try:
             response = method(*args, **query, _preload_content=False, _request_timeout=_CONNECT_AND_READ_SECONDS)
             return dict(json.loads(response.data))

@@ -13,6 +13,7 @@ from gpufleet.checks.report import At, Place
 from gpufleet.editions import EntryArgs, edition_number
 from gpufleet.machines.sets import MachineSet
 from gpufleet.sections.costs import CostLine
+from gpufleet.sections.prerequisites import Prerequisite
 from gpufleet.values.trees import leaves
 
 Args = TypeVar("Args", bound=EntryArgs)
@@ -65,6 +66,8 @@ class Section(Generic[Args, Plan, Rendered]):
     provider: str | None
     """The namespace of the stack's keys that configure its Pulumi provider."""
     live_check: LiveCheck[Plan, Any] | None
+    prerequisites: Callable[[Plan, Mapping[str, object]], Iterable[Prerequisite]] | None
+    """What `doctor` examines, besides the management cluster and the live check."""
     check_rendered: Callable[[Plan, Rendered, At], None] | None
     """Rules of the plan stage that need the final objects, such as that a patch keeps what we rendered."""
     check_with_provider: Callable[[Plan, Mapping[str, object], At], None] | None = None

@@ -25,3 +25,8 @@ _Dumper.add_multi_representer(str, _represent_text)
 
 def to_yaml(*documents: Any) -> str:
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=2**20)
+
+
+def inline(value: Any) -> str:
+    """A value on one line, for a file that is otherwise written by hand."""
+    return yaml.dump([value], Dumper=_Dumper, default_flow_style=True, sort_keys=False, width=2**20).strip()[1:-1]

@@ -25,4 +25,5 @@ SECTION = Section(
     claims=cluster_claims,
     provider="kubernetes",
     live_check=None,
+    prerequisites=None,
 )

@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 from gpufleet.capi.args import AddonsArgs, ApiServerArgs, ChartArgs, ClusterArgs, PoolArgs
 from gpufleet.capi.args import ImageAddonArgs as ImageAddonArgs
 from gpufleet.checks.credentials import CredentialsArgs
+from gpufleet.gcp.access.args import AccessRef
 from gpufleet.gcp.args import GcpMachineArgs
 from gpufleet.values.outputs import TextInput
 
@@ -107,6 +108,8 @@ class GcpClusterArgs(ClusterArgs):
     """A mirror of `https://pkgs.k8s.io`, for machines with no `image`. Default: that site."""
     package_signing_key: NotRequired[str]
     """The public key that signs `packageMirror`, as `gpg --export --armor` prints it. Default: Kubernetes' own."""
+    access_ref: NotRequired[AccessRef]
+    """A `gcpAccess` entry of this stack, whose accounts and key are then the defaults. In Python, the component."""
     credentials: NotRequired[CredentialsArgs]
     """Credentials with a `serviceAccountKey` for CAPG. Default: the controller's own identity."""
     service_account: NotRequired[TextInput]

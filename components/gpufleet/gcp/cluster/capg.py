@@ -1,5 +1,6 @@
 """Cluster API's GCP provider, as the generic code must know it."""
 
+from gpufleet.capi.controllers import Controller, common_controllers
 from gpufleet.capi.infrastructure import Cause, Infrastructure
 from gpufleet.checks.losses import FREE, Modelled
 from gpufleet.gcp.cluster.claims import live_claims
@@ -23,11 +24,25 @@ def _fixed_in(item: Json) -> Json:
     }
 
 
+_API_VERSION = "infrastructure.cluster.x-k8s.io/v1beta1"
+
 CAPG = Infrastructure(
     name="the GCP provider (CAPG)",
-    api_version="infrastructure.cluster.x-k8s.io/v1beta1",
+    api_version=_API_VERSION,
     cluster_kind="GCPCluster",
     machine_kind="GCPMachine",
+    controllers=[
+        *common_controllers(),
+        Controller(
+            "infrastructure",
+            "gcp",
+            "v1.12.0",
+            range(11, 100),
+            (_API_VERSION, "GCPCluster"),
+            # This is CAPG's own key. It may be empty if every cluster brings one.
+            variables={"GCP_B64ENCODED_CREDENTIALS": '"${GCP_B64ENCODED_CREDENTIALS-}"'},
+        ),
+    ],
     gpus_in=lambda spec: sum(gpu["count"] for gpu in spec.get("guestAccelerators", [])),
     causes=[
         Cause(r"quota", "quota", "ask for more quota, or roll with rollout.maxSurge: 0"),

@@ -44,7 +44,6 @@ _STOCK_FAMILIES = {
 @dataclass(frozen=True)
 class NodeImage:
     path: Text
-    system: NodeSystem
     is_stock: bool = False
 
     @property
@@ -54,13 +53,13 @@ class NodeImage:
 
 def resolve_node_image(
     args: GcpMachineArgs, machine: Machine, project: str, version: Version | None, patches: Sequence[Patch], at: At
-) -> NodeImage:
+) -> tuple[NodeImage, NodeSystem]:
     """`version` is what the image must hold, or None for a held pool."""
     written = args.get("image")
     name = written.rpartition("/")[2] if isinstance(written, str) else ""
     system = resolve_system(args.get("os"), name, machine.waivers, at, at.image)
     if "image" not in args:
-        return _stock_image(system, machine, at)
+        return _stock_image(system, machine, at), system
     may_get_kubeadm = any(patch.value_for(path) for patch in patches for path in _WAYS_TO_KUBEADM)
 
     def node_image(text: str, at: At) -> str:
@@ -77,19 +76,19 @@ def resolve_node_image(
             _check_image_version(path, version, machine.waivers, at)
         return path
 
-    return NodeImage(at.image.checked(args["image"], node_image), system)
+    return NodeImage(at.image.checked(args["image"], node_image)), system
 
 
 def _stock_image(system: NodeSystem, machine: Machine, at: At) -> NodeImage:
     if families := _STOCK_FAMILIES.get(str(system.system)):
-        return NodeImage(_FAMILIES + families[machine.hardware.series.arch], system, is_stock=True)
+        return NodeImage(_FAMILIES + families[machine.hardware.series.arch], is_stock=True)
     if system.stated:
         at.os.error(Rule.OS, f"with no `image`, a node installs Kubernetes only on {listing(_STOCK_FAMILIES)}; use one")
     else:
         at.entry.machine_defaults.image.error(
             Rule.REQUIRED, "nodes need an image that holds kubeadm; add one, or set `os: ubuntu-24.04` in its place"
         )
-    return NodeImage("", system)
+    return NodeImage("")
 
 
 def _check_image_version(path: str, version: Version, waivers: Waivers, at: At) -> None:

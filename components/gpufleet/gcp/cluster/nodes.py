@@ -13,8 +13,10 @@ from gpufleet.capi.scaling import resolve_rollout, split_over_zones
 from gpufleet.capi.settings import ClusterSettings, resolve_control_plane_replicas
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
+from gpufleet.gcp.access.plan import AccessPlan, Holder
 from gpufleet.gcp.args import GcpMachineArgs, Provisioning
 from gpufleet.gcp.catalog import standard_zones_beside_ai_zones
+from gpufleet.gcp.cluster.access import resolve_account
 from gpufleet.gcp.cluster.accounts import Account, control_plane_account, worker_account
 from gpufleet.gcp.cluster.args import EndpointAccess, GcpControlPlaneArgs, GcpPoolArgs
 from gpufleet.gcp.cluster.local_ssds import LocalSsdMount, resolve_mount
@@ -23,7 +25,6 @@ from gpufleet.gcp.cluster.node_image import NodeImage, resolve_node_image
 from gpufleet.gcp.kms_keys import check_key_serves
 from gpufleet.gcp.machine import Machine, resolve_machine
 from gpufleet.gcp.places import resolve_zones
-from gpufleet.gcp.service_accounts import service_account_email
 from gpufleet.machines.sizes import Size, resolve_size
 from gpufleet.nvidia.support import GpuNode
 from gpufleet.nvidia.systems import NodeSystem
@@ -37,6 +38,7 @@ class ClusterContext:
     region: str
     service_account: Text | None
     """For machines that name none."""
+    access: AccessPlan | None
     own_sharing_configs: bool
 
 
@@ -80,7 +82,7 @@ class GcpPool:
 
 
 def resolve_control_plane(args: GcpControlPlaneArgs, context: ClusterContext, at: At) -> ControlPlane:
-    machine, image = _node_machine(args, context, at, ())
+    machine, image, _ = _node_machine(args, context, at, ())
     shape = machine.hardware.shape
     if machine.interruptible:
         at.provisioning.error(
@@ -98,7 +100,7 @@ def resolve_control_plane(args: GcpControlPlaneArgs, context: ClusterContext, at
     return ControlPlane(
         machine=machine,
         image=image,
-        account=control_plane_account(_email(args, context, at)),
+        account=control_plane_account(_email(args, context, Holder.CONTROL_PLANE, at)),
         markings=resolve_markings(args, context.settings.name, at),
         mount=resolve_mount(args, machine, at),
         kubelet=resolve_kubelet(args.get("kubelet", {}), at.kubelet),
@@ -116,7 +118,7 @@ def resolve_gcp_pool(
 ) -> tuple[GcpPool, GpuNode | None]:
     """The pool and, if it has GPUs, what the driver's rules need to know of its nodes."""
     own_patches = resolve_patches(args.get("patches", []), at.patches)
-    machine, image = _node_machine(args, context, at, own_patches, held=args.get("hold_upgrade", False))
+    machine, image, system = _node_machine(args, context, at, own_patches, held=args.get("hold_upgrade", False))
     explicit = {zone.strip().lower(): size for zone, size in args.get("zone_sizes", {}).items()}
     zones_at = at.zones if "zones" in args or not explicit else at.zone_sizes
     if not (written := args.get("zones", list(explicit))):
@@ -147,14 +149,14 @@ def resolve_gcp_pool(
         )
     chosen = "service_account" in args
     account = worker_account(
-        _email(args, context, at),
+        _email(args, context, Holder.WORKERS, at),
         plane.account,
         at.service_account if chosen else at.entry.service_account,
         limit=context.settings.edition.limits_shared_accounts,
         chosen=chosen,
     )
     markings, mount = resolve_markings(args, context.settings.name, at), resolve_mount(args, machine, at)
-    return GcpPool(pool, machine, image, account, markings, mount, sizes), _gpu_node(pool, machine, image.system, at)
+    return GcpPool(pool, machine, image, account, markings, mount, sizes), _gpu_node(pool, machine, system, at)
 
 
 def _gpu_node(pool: Pool, machine: Machine, system: NodeSystem, at: At) -> GpuNode | None:
@@ -173,15 +175,17 @@ def _gpu_node(pool: Pool, machine: Machine, system: NodeSystem, at: At) -> GpuNo
     )
 
 
-def _email(args: GcpMachineArgs, context: ClusterContext, at: At) -> Text | None:
+def _email(args: GcpMachineArgs, context: ClusterContext, holder: Holder, at: At) -> Text | None:
     if "service_account" in args:
-        return at.service_account.checked(args["service_account"], service_account_email)
+        return resolve_account(args["service_account"], context.access, at.service_account)
+    if context.service_account is None and context.access:
+        return context.access.email(holder)
     return context.service_account
 
 
 def _node_machine(
     args: GcpMachineArgs, context: ClusterContext, at: At, own_patches: Sequence[Patch], *, held: bool = False
-) -> tuple[Machine, NodeImage]:
+) -> tuple[Machine, NodeImage, NodeSystem]:
     if args.get("provisioning") in (Provisioning.FLEX_START, Provisioning.RESERVATION_BOUND):
         at.provisioning.reject(
             Rule.PROVISIONING,
@@ -192,4 +196,4 @@ def _node_machine(
     check_key_serves(machine.kms_key, context.region, at.boot_disk.kms_key)
     patches = [*own_patches, *context.settings.patches]
     version = None if held else context.settings.version
-    return machine, resolve_node_image(args, machine, context.project, version, patches, at)
+    return machine, *resolve_node_image(args, machine, context.project, version, patches, at)

@@ -23,8 +23,11 @@ from gpufleet.capi.proxy import Proxy, resolve_proxy
 from gpufleet.capi.registries import Registry, resolve_registries
 from gpufleet.capi.settings import ClusterSettings, resolve_settings
 from gpufleet.checks.credentials import CredentialsArgs, Encrypted, require
+from gpufleet.checks.references import Links, Reference, reference_to
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.gcp.access.plan import AccessPlan
+from gpufleet.gcp.cluster.access import check_access, resolve_account
 from gpufleet.gcp.cluster.args import GcpClusterArgs, GcpControlPlaneArgs, ImageAddonArgs
 from gpufleet.gcp.cluster.artifact_registry import check_keyless
 from gpufleet.gcp.cluster.capg import CAPG
@@ -36,7 +39,6 @@ from gpufleet.gcp.cluster.nodes import ClusterContext, ControlPlane, GcpPool, re
 from gpufleet.gcp.cluster.storage import Storage, resolve_storage
 from gpufleet.gcp.images import resolve_project
 from gpufleet.gcp.places import resolve_region
-from gpufleet.gcp.service_accounts import service_account_email
 from gpufleet.nvidia.args import DriverSource
 from gpufleet.nvidia.driver import check_secure_boot
 from gpufleet.values.outputs import TextInput
@@ -57,6 +59,7 @@ class ClusterPlan:
     registries: Sequence[Registry]
     packages: Packages | None
     """What machines with no image install, if there are any."""
+    access: Reference[AccessPlan] | None
     credentials: CredentialsArgs | None
     control_plane: ControlPlane
     pools: Sequence[GcpPool]
@@ -68,6 +71,12 @@ class ClusterPlan:
     own_charts: list[Chart]
     own_manifests: Sequence[OwnManifest]
 
+    def capg_key(self, links: Links) -> TextInput | None:
+        """None if CAPG uses its own identity."""
+        if self.access and self.access.target.has_key:
+            return self.access.id_in(links)
+        return self.credentials["service_account_key"] if self.credentials else None
+
 
 def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
     region = resolve_region(args["region"], at.region)
@@ -78,15 +87,17 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         entry, args, at, infrastructure=CAPG, network=network, longest_name=63 - len(f"-apiserver-{region}-ai1a")
     )
     addons, driver = args.get("addons", {}), args.get("driver", {})
+    reference = reference_to(AccessPlan, args.get("access_ref"))
+    if access := reference.target if reference else None:
+        check_access(access, args, at, has_storage="storage" in addons and addons["storage"].get("enabled", True))
     context = ClusterContext(
         settings=settings,
         project=project,
         region=region,
         service_account=(
-            at.service_account.checked(args["service_account"], service_account_email)
-            if "service_account" in args
-            else None
+            resolve_account(args["service_account"], access, at.service_account) if "service_account" in args else None
         ),
+        access=access,
         own_sharing_configs=gives_pools_own_sharing_configs(settings.edition, driver, addons.get("gpu_operator", {})),
     )
     defaults = args.get("machine_defaults", {})
@@ -157,6 +168,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         proxy=proxy,
         registries=registries,
         packages=_packages(args, settings, [control_plane, *pools], at),
+        access=reference,
         credentials=_google_credentials(args["credentials"], at.credentials) if "credentials" in args else None,
         control_plane=control_plane,
         pools=pools,

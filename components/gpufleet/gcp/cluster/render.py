@@ -29,6 +29,7 @@ from gpufleet.gcp.cluster.machine_specs import machine_spec
 from gpufleet.gcp.cluster.nodes import ControlPlane, GcpPool
 from gpufleet.gcp.cluster.plan import ClusterPlan
 from gpufleet.gcp.cluster.storage import ZONE_LABEL
+from gpufleet.values.outputs import TextInput
 from gpufleet.values.trees import Json, pruned
 
 # Cloud NAT gives a VM 64 ports by default, which a node's parallel pulls from one registry run out of.
@@ -38,7 +39,8 @@ _NAT_PORTS_PER_VM = 1024
 def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     settings, plane = plan.settings, plan.control_plane
     render = Renderer(settings)
-    *credentials, infrastructure = _infrastructure(plan, render)
+    key = plan.capg_key(links)
+    *credentials, infrastructure = _infrastructure(plan, key, render)
     logins, registries = render_registries(render, plan.registries)
     setup = NodeSetup(users=settings.ssh_users) + registries + keyless_setup(plan.registries) + proxy_setup(plan.proxy)
     bootstrap = control_plane_bootstrap(plane.kubelet, plane.api_server, _setup_of(plane, setup, plan))
@@ -55,7 +57,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     ]
     return Manifests(
         settings=settings,
-        identity=_identity(plan, render),
+        identity=_identity(plan, render, has_key=key is not None),
         cluster=cluster,
         objects=[*foundation, cluster, *pools, *_autoscaler(plan, render, cluster)],
         pools=[each.pool for each in plan.pools],
@@ -65,6 +67,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         machine_sets_in=machine_sets_in,
         check_edit=functools.partial(check_closed_ranges, infrastructure.body),
         awaited=render.awaited,
+        outlived_by=[plan.access.id_in(links)] if plan.access else [],
     )
 
 
@@ -74,7 +77,7 @@ def _setup_of(nodes: ControlPlane | GcpPool, shared: NodeSetup, plan: ClusterPla
     return setup + nodes.mount.setup if nodes.mount else setup
 
 
-def _identity(plan: ClusterPlan, render: Renderer) -> KubeObject:
+def _identity(plan: ClusterPlan, render: Renderer, *, has_key: bool) -> KubeObject:
     internal = plan.control_plane.internal
     stated = {
         "hostProject": plan.vpc.host_project,
@@ -89,14 +92,14 @@ def _identity(plan: ClusterPlan, render: Renderer) -> KubeObject:
             "controlPlane.endpointAccess": "internal" if internal else "public",
             # CAPG changes the load balancer's backends only when their number changes.
             "controlPlane.zones": ", ".join(plan.control_plane.zones) or "the whole region",
-            "credentials": "a key of its own" if plan.credentials else "the controller's identity",
+            "credentials": "a key of its own" if has_key else "the controller's identity",
             **({"network.subnet": plan.vpc.subnet or plan.vpc.name} if internal else {}),
             **{f"network.{key}": str(value) for key, value in stated.items() if value},
         }
     )
 
 
-def _infrastructure(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
+def _infrastructure(plan: ClusterPlan, key: TextInput | None, render: Renderer) -> list[KubeObject]:
     plane = plan.control_plane
     spec: Json = {
         "project": plan.project,
@@ -124,8 +127,8 @@ def _infrastructure(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
             spec["loadBalancer"]["internalLoadBalancer"] = {"internalAccess": "Global"}
             frozen.append("spec.loadBalancer")
     secrets = []
-    if plan.credentials:
-        secrets.append(render.secret("gcp-credentials", {"credentials": plan.credentials["service_account_key"]}))
+    if key is not None:
+        secrets.append(render.secret("gcp-credentials", {"credentials": key}))
         spec["credentialsRef"] = {"name": secrets[0].name, "namespace": plan.settings.namespace}
     return [
         *secrets,

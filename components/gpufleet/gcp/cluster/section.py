@@ -1,11 +1,13 @@
 """`gpufleet:gcpClusters`, as the rest of gpufleet sees it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gpufleet.capi import control_plane
 from gpufleet.capi.deployments import deployment_name
+from gpufleet.checks.credentials import Encrypted
 from gpufleet.checks.report import At, Place
+from gpufleet.gcp.access.roles import role_named
 from gpufleet.gcp.cluster.args import GcpClusterArgs
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.nodes import ControlPlane, GcpPool
@@ -13,10 +15,12 @@ from gpufleet.gcp.cluster.plan import ClusterPlan, check_rendered, plan_cluster
 from gpufleet.gcp.cluster.render import render_manifests
 from gpufleet.gcp.demand import ClusterNeeds, Demand
 from gpufleet.gcp.live import ask_google
+from gpufleet.gcp.prerequisites import EXTRA, ProjectAccess
 from gpufleet.gcp.prices import cost_line
 from gpufleet.machines.sizes import Size
 from gpufleet.machines.vm_names import VmNames
 from gpufleet.sections.costs import CostLine
+from gpufleet.sections.prerequisites import Prerequisite
 from gpufleet.sections.section import LiveCheck, Section, cluster_claims, cluster_sets
 
 
@@ -48,13 +52,33 @@ def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
 
     vms = VmNames.suffixed(f"{settings.name}-{control_plane.ROLE}")
     needs = ClusterNeeds(
-        settings, vpc.name, vpc.subnet, vpc.is_new, plane.zones or plane.default_zones, vpc.host_project, vpc.mtu
+        settings,
+        vpc.name,
+        vpc.subnet,
+        vpc.is_new,
+        plane.zones or plane.default_zones,
+        vpc.host_project,
+        vpc.mtu,
+        fetches_packages_by_nat=bool(plan.packages and plan.packages.are_public and not (plan.proxy or vpc.public_ips)),
     )
     yield replace(demand(control_plane.ROLE, plane, plane.size, plane.zones, vms, plane.place), cluster=needs)
     for each in plan.pools:
         deployments = (deployment_name(settings.name, each.pool.first_name, zone) for zone in each.sizes)
         vms = VmNames.any_of(VmNames.suffixed(name, times=2) for name in deployments)
         yield demand(each.pool.name, each, each.pool.size, list(each.sizes), vms, each.pool.place)
+
+
+def _prerequisites(plan: ClusterPlan, settings: Mapping[str, object]) -> Iterator[Prerequisite]:
+    """CAPG's permissions can be asked about only with its key."""
+    yield EXTRA
+    if plan.access:
+        return
+    key = plan.capg_key({})
+    if not isinstance(key, str) or isinstance(key, Encrypted):
+        yield ProjectAccess(plan.project, "compute", ())
+    else:
+        roles = tuple((name, "compute.admin") for name in role_named("capg").permissions)
+        yield ProjectAccess(plan.project, "compute", roles, key)
 
 
 SECTION = Section(
@@ -69,5 +93,6 @@ SECTION = Section(
     claims=cluster_claims,
     provider="kubernetes",
     infrastructure=CAPG,
+    prerequisites=_prerequisites,
     live_check=LiveCheck(_demands, ask_google, by_default=False),
 )

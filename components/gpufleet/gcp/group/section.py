@@ -1,6 +1,6 @@
 """`gpufleet:gcpGroups`, as the rest of gpufleet sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from gpufleet.checks.report import At
 from gpufleet.gcp.demand import Demand
@@ -10,11 +10,13 @@ from gpufleet.gcp.group.plan import GroupPlan, check_with_provider, plan_group
 from gpufleet.gcp.group.render import RenderedGroup, render_group
 from gpufleet.gcp.live import ask_google
 from gpufleet.gcp.overrides import check_overridden
+from gpufleet.gcp.prerequisites import through_provider
 from gpufleet.gcp.prices import cost_line
 from gpufleet.gcp.template.render import render_template
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.vm_names import VmNames
 from gpufleet.sections.costs import CostLine
+from gpufleet.sections.prerequisites import Prerequisite
 from gpufleet.sections.section import LiveCheck, Section
 from gpufleet.values.trees import value_at
 
@@ -85,6 +87,13 @@ def _demands(plan: GroupPlan, at: At) -> Iterator[Demand]:
         )
 
 
+def _prerequisites(plan: GroupPlan, settings: Mapping[str, object]) -> Iterator[Prerequisite]:
+    roles = {
+        f"compute.instanceGroupManagers.{verb}": "compute.instanceAdmin.v1" for verb in ("get", "create", "delete")
+    }
+    return through_provider(plan.project or settings.get("project"), "compute", roles)
+
+
 SECTION = Section(
     key="gcpGroups",
     args_type=GcpInstanceGroupArgs,
@@ -97,5 +106,6 @@ SECTION = Section(
     machine_sets=_machine_sets,
     claims=None,
     provider="gcp",
+    prerequisites=_prerequisites,
     live_check=LiveCheck(_demands, ask_google, by_default=False),
 )

@@ -8,6 +8,7 @@ from gpufleet.gcp.args import GcpGpuArgs
 from gpufleet.gcp.catalog import gpu_spellings
 from gpufleet.gcp.links import network_subject
 from gpufleet.gcp.places import region_of
+from gpufleet.gcp.prerequisites import through_provider
 from gpufleet.gcp.prices import cost_line
 from gpufleet.gcp.resources import ComputeResource
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs, TemplateRef
@@ -16,6 +17,7 @@ from gpufleet.gcp.template.render import render_template
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import NONE
 from gpufleet.sections.costs import CostLine
+from gpufleet.sections.prerequisites import Prerequisite
 from gpufleet.sections.section import Completions, Referred, Section
 from gpufleet.values.trees import list_at, value_at
 
@@ -49,6 +51,11 @@ def _reference(plan: TemplatePlan) -> Reference[TemplatePlan]:
     return Reference(plan, plan.name)
 
 
+def _prerequisites(plan: TemplatePlan, settings: Mapping[str, object]) -> Iterator[Prerequisite]:
+    roles = {f"compute.instanceTemplates.{verb}": "compute.instanceAdmin.v1" for verb in ("get", "create", "delete")}
+    return through_provider(plan.project or settings.get("project"), "compute", roles)
+
+
 SECTION = Section(
     key="gcpTemplates",
     args_type=GcpInstanceTemplateArgs,
@@ -61,6 +68,7 @@ SECTION = Section(
     machine_sets=_machine_sets,
     claims=_claims,
     provider="gcp",
+    prerequisites=_prerequisites,
     live_check=None,
     completions=[Completions(GcpGpuArgs, "type", gpu_spellings)],
     referred=Referred(TemplateRef, _reference),

@@ -1,5 +1,6 @@
 """Cluster API's Nutanix provider, as the generic code must know it."""
 
+from gpufleet.capi.controllers import Controller, common_controllers
 from gpufleet.capi.infrastructure import Cause, Infrastructure
 from gpufleet.checks.losses import FREE, Modelled
 from gpufleet.nutanix.cluster.claims import claims_of
@@ -12,11 +13,35 @@ def _fixed_in(item: Json) -> Json:
     return {"controlPlaneEndpoint.host": host} if item["kind"] == "Cluster" else {}
 
 
+_API_VERSION = "infrastructure.cluster.x-k8s.io/v1beta1"
+
 CAPX = Infrastructure(
     name="the Nutanix provider (CAPX)",
-    api_version="infrastructure.cluster.x-k8s.io/v1beta1",
+    api_version=_API_VERSION,
     cluster_kind="NutanixCluster",
     machine_kind="NutanixMachine",
+    controllers=[
+        # CAREN is built against Cluster API v1.12, and v1.13 changed the types that its hooks receive.
+        *common_controllers(range(12, 13)),
+        Controller(
+            "infrastructure",
+            "nutanix",
+            "v1.10.3",
+            range(10, 11),
+            (_API_VERSION, "NutanixCluster"),
+            variables=dict.fromkeys(("NUTANIX_ENDPOINT", "NUTANIX_USER", "NUTANIX_PASSWORD"), ""),
+        ),
+        Controller(
+            "runtime-extension",
+            "caren",
+            "v0.50.0",
+            range(50, 51),
+            serves=None,
+            variables=dict.fromkeys(("CLUSTER_TOPOLOGY", "EXP_RUNTIME_SDK"), "true"),
+            url="https://github.com/nutanix-cloud-native/cluster-api-runtime-extensions-nutanix"
+            "/releases/v0.50.0/runtime-extensions-components.yaml",
+        ),
+    ],
     gpus_in=lambda spec: len(spec.get("gpus", [])),
     causes=[
         Cause(r"quota", "quota", "ask for more quota, or roll with rollout.maxSurge: 0"),
@@ -71,5 +96,6 @@ CAPX = Infrastructure(
     fixed_in=_fixed_in,
     retries_failed_machines=False,
     vm_id_in_status="vmUUID",
+    class_label="caren.nutanix.com/namespace-sync",
     class_advice="install CAREN, and label the namespace caren.nutanix.com/namespace-sync",
 )

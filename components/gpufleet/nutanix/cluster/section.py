@@ -13,6 +13,7 @@ from gpufleet.nutanix.cluster.render import render_manifests
 from gpufleet.nutanix.costs import cost_line
 from gpufleet.nutanix.demand import Demand
 from gpufleet.nutanix.live import ask_prism
+from gpufleet.nutanix.prerequisites import prism_client
 from gpufleet.sections.costs import CostLine
 from gpufleet.sections.section import LiveCheck, Section, cluster_claims, cluster_sets
 
@@ -70,4 +71,5 @@ SECTION = Section(
     provider="kubernetes",
     infrastructure=CAPX,
     live_check=LiveCheck(_demands, ask_prism, by_default=True),
+    prerequisites=prism_client,
 )

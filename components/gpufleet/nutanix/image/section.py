@@ -15,6 +15,7 @@ from gpufleet.nutanix.image.plan import ImagePlan, plan_image
 from gpufleet.nutanix.image.render import BUILDER_SUFFIX_LENGTH, RenderedImage, render_image
 from gpufleet.nutanix.live import ask_prism
 from gpufleet.nutanix.machine import OwnImage
+from gpufleet.nutanix.prerequisites import prism_client
 from gpufleet.sections.costs import CostLine
 from gpufleet.sections.section import LiveCheck, Referred, Section
 from gpufleet.values.trees import digest
@@ -64,6 +65,7 @@ SECTION = Section(
     claims=None,
     provider=None,
     live_check=LiveCheck(_demands, ask_prism, by_default=True),
+    prerequisites=prism_client,
     referred=Referred(ImageRef, _reference),
     # A build is a Python dynamic resource, which a program in another language cannot run.
     python_only=True,

@@ -129,6 +129,9 @@ class Prism:
         except NotFoundError:
             return []
 
+    def image_names(self) -> list[str]:
+        return [each.name for each in self.every(self.api("vmm", "ImagesApi").list_images)]
+
     def vms(self, name: str) -> list[Any]:
         return list(self.every(self.api("vmm", "VmApi").list_vms, _filter=_equals("name", name)))
 

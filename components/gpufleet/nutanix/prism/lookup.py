@@ -30,11 +30,14 @@ class Lookup:
         return _one("Prism Element", wanted, self._prism.elements)
 
     def subnet(self, wanted: str, element: Any) -> Any:
+        return _one(f"subnet of {element.name}", wanted, self.subnets_of(element))
+
+    def subnets_of(self, element: Any) -> list[Any]:
         def reaches(subnet: Any) -> bool:
             owners = [*(subnet.cluster_reference_list or []), *filter(None, [subnet.cluster_reference])]
             return not owners or element.ext_id in owners
 
-        return _one(f"subnet of {element.name}", wanted, list(filter(reaches, self._prism.subnets)))
+        return list(filter(reaches, self._prism.subnets))
 
     def storage_container(self, wanted: str, element: Any) -> Any:
         own = [each for each in self._prism.storage_containers if each.cluster_ext_id == element.ext_id]

@@ -9,6 +9,7 @@ from gpufleet.machines.vm_names import VmNames
 from gpufleet.nutanix.costs import cost_line
 from gpufleet.nutanix.demand import Demand
 from gpufleet.nutanix.live import ask_prism
+from gpufleet.nutanix.prerequisites import prism_client_and_plugin
 from gpufleet.nutanix.vm.args import NutanixVmArgs
 from gpufleet.nutanix.vm.file_edits import check_edit, machine_sets
 from gpufleet.nutanix.vm.plan import VmPlan, plan_vm
@@ -68,4 +69,5 @@ SECTION = Section(
     claims=None,
     provider=None,
     live_check=LiveCheck(_demands, ask_prism, by_default=True),
+    prerequisites=prism_client_and_plugin,
 )

@@ -1,0 +1,1 @@
+"""A project's APIs, and the accounts that clusters run as."""

@@ -1,0 +1,94 @@
+"""What a Google Cloud project must offer before `pulumi up`: enabled APIs, and permissions."""
+
+import os
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpufleet.checks.cloud_errors import CloudError, import_extra
+from gpufleet.gcp.login import LOG_IN, UnreachableError, find_credentials
+from gpufleet.sections.prerequisites import Area, Extra, Finding, Prerequisite, Verdict
+from gpufleet.sections.programs import Plugin
+from gpufleet.values.trees import Json, value_at
+from gpufleet.values.wording import listing, shortened
+
+EXTRA = Extra("gcp", "google.cloud.compute_v1")
+_TIMEOUT_SECONDS = 20
+# Google refuses a question about more permissions than this.
+_PERMISSIONS_AT_ONCE = 100
+# By the variable that moves each one for Pulumi's Google provider.
+_SERVICE_USAGE = "GOOGLE_SERVICE_USAGE_CUSTOM_ENDPOINT", "https://serviceusage.googleapis.com/v1/"
+_RESOURCE_MANAGER = "GOOGLE_RESOURCE_MANAGER_CUSTOM_ENDPOINT", "https://cloudresourcemanager.googleapis.com/v1/"
+
+
+class _RefusedError(CloudError):
+    """Google answered, and not with what was asked."""
+
+
+def through_provider(project: object, api: str, roles: Mapping[str, str]) -> Iterator[Prerequisite]:
+    """For an entry that pulumi-gcp makes. `roles` names, for each permission, a predefined role that has it."""
+    yield from (EXTRA, Plugin("gcp"))
+    if project := project or os.environ.get("GOOGLE_PROJECT"):
+        yield ProjectAccess(str(project), api, tuple(roles.items()))
+
+
+@dataclass(frozen=True)
+class ProjectAccess:
+    project: str
+    api: str
+    roles: tuple[tuple[str, str], ...]
+    key: str | None = field(default=None, repr=False)
+    """Whose permissions these are. Default: this machine's login."""
+    area = Area.CLOUD
+
+    def examine(self) -> Iterator[Finding]:
+        try:
+            credentials = find_credentials(self.key)
+            for question in self._examine_api, self._examine_permissions:
+                try:
+                    yield from question(credentials)
+                except _RefusedError as error:
+                    yield Finding(self.area, Verdict.UNKNOWN, f"project {self.project}: {error}")
+        except UnreachableError as error:
+            yield Finding(self.area, Verdict.GAP, str(error), None if self.key else LOG_IN)
+
+    def _examine_api(self, credentials: Any) -> Iterator[Finding]:
+        service = f"{self.api}.googleapis.com"
+        if self._ask(credentials, _SERVICE_USAGE, f"/services/{service}").get("state") == "ENABLED":
+            yield Finding(self.area, Verdict.OK, f"{service} is enabled in {self.project}")
+        else:
+            fix = shlex.join(["gcloud", "services", "enable", service, f"--project={self.project}"])
+            yield Finding(self.area, Verdict.GAP, f"{service} is not enabled in {self.project}", fix)
+
+    def _examine_permissions(self, credentials: Any) -> Iterator[Finding]:
+        lacking = dict(self.roles)
+        for start in range(0, len(self.roles), _PERMISSIONS_AT_ONCE):
+            asked = {"permissions": [name for name, _ in self.roles[start : start + _PERMISSIONS_AT_ONCE]]}
+            for name in self._ask(credentials, _RESOURCE_MANAGER, ":testIamPermissions", asked).get("permissions", []):
+                lacking.pop(name, None)
+        email = getattr(credentials, "service_account_email", None)
+        who = email or "your login"
+        if lacking:
+            member = shlex.quote(f"serviceAccount:{email}") if email else '"user:$(gcloud config get-value account)"'
+            grant = f"gcloud projects add-iam-policy-binding {shlex.quote(self.project)} --member={member}"
+            fix = " && ".join(f"{grant} --role=roles/{role}" for role in sorted(set(lacking.values())))
+            names = shortened(listing(lacking, "and"), 200)
+            yield Finding(self.area, Verdict.GAP, f"in {self.project}, {who} lacks {names}", fix)
+        elif self.roles:
+            yield Finding(self.area, Verdict.OK, f"{who} has the permissions that we ask about in {self.project}")
+
+    def _ask(self, credentials: Any, endpoint: tuple[str, str], path: str, body: Json | None = None) -> Json:
+        errors = import_extra("google.auth.exceptions", "gcp")
+        url = f"{os.environ.get(*endpoint)}projects/{self.project}{path}"
+        try:
+            with import_extra("google.auth.transport.requests", "gcp").AuthorizedSession(credentials) as session:
+                response = session.request("POST" if body else "GET", url, json=body, timeout=_TIMEOUT_SECONDS)
+            answer = dict(response.json())
+        except errors.RefreshError:
+            raise UnreachableError("Google refused the credentials") from None
+        except (OSError, ValueError, errors.GoogleAuthError) as error:
+            raise CloudError(f"Google could not be reached ({type(error).__name__})") from None
+        if not response.ok:
+            raise _RefusedError(f"Google answered {response.status_code}: {value_at(answer, 'error.message')}")
+        return answer

@@ -1,0 +1,63 @@
+"""What must be in place before `pulumi up`, and what `gpufleet doctor` finds of it."""
+
+import importlib.util
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+
+class Verdict(StrEnum):
+    """The values are public, in `doctor --json`."""
+
+    OK = "ok"
+    UNKNOWN = "unknown"
+    GAP = "gap"
+
+
+class Area(StrEnum):
+    MACHINE = "this machine"
+    MANAGEMENT = "the management cluster"
+    CLOUD = "the cloud"
+
+
+@dataclass(frozen=True)
+class Finding:
+    area: Area
+    verdict: Verdict
+    text: str
+    fix: str | None = None
+    """A shell command."""
+
+
+class Prerequisite(Protocol):
+    """Those that are equal are examined once."""
+
+    @property
+    def area(self) -> Area: ...
+
+    def examine(self) -> Iterable[Finding]:
+        """Only reads. It raises `CloudError` if it cannot go on."""
+
+
+@dataclass(frozen=True)
+class Extra:
+    """One of gpufleet's optional dependencies."""
+
+    name: str
+    module: str
+    area = Area.MACHINE
+
+    def examine(self) -> Iterator[Finding]:
+        try:
+            is_installed = bool(importlib.util.find_spec(self.module))
+        except ModuleNotFoundError:
+            is_installed = False
+        if is_installed:
+            yield Finding(self.area, Verdict.OK, f"the [{self.name}] extra is installed")
+        else:
+            # pip takes the installed gpufleet for this, and asks no index for it.
+            fix = shlex.join([sys.executable, "-m", "pip", "install", f"gpufleet[{self.name}]"])
+            yield Finding(self.area, Verdict.GAP, f"the [{self.name}] extra is not installed", fix)
