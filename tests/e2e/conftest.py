@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -9,6 +11,8 @@ import pytest
 
 from sandbox import handle
 from tests.e2e.harness import Stack
+from tests.e2e.installs import OUTSIDE, new_environment
+from tests.samples import ROOT
 
 FOLDER = "GPUFLEET_TEST_SANDBOX"
 
@@ -30,3 +34,17 @@ def sandbox():
 @pytest.fixture(scope="module")
 def new_stack(sandbox, tmp_path_factory):
     return lambda **options: Stack(sandbox, tmp_path_factory.mktemp("stack"), **options)
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run(
+        [sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True, capture_output=True, env=OUTSIDE
+    )
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def installed(wheel, tmp_path_factory):
+    return new_environment(tmp_path_factory.mktemp("venv"), wheel)

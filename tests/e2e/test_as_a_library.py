@@ -1,22 +1,16 @@
 """gpufleet as another team gets it: installed outside the checkout, and driven by a recent Pulumi."""
 
 import json
-import os
 import subprocess
 import sys
-import sysconfig
-import venv
 import zipfile
-
-import pytest
 
 from sandbox import tools
 from sandbox.handle import CONTEXT
+from tests.e2e.installs import new_environment
 from tests.samples import IMAGE, ROOT
 
 CONSUMER = (ROOT / "examples/consumer/__main__.py").read_text()
-# As it was before the tests closed the network: building a wheel installs its build backend.
-OUTSIDE = dict(os.environ)
 THROUGH_THE_HOST = """
 import pulumi, pulumi_kubernetes
 provider = pulumi_kubernetes.Provider("management", context="gpufleet-sandbox")
@@ -27,30 +21,6 @@ if pulumi.Config().get_bool("outputForRecord"):
 opts = pulumi.ResourceOptions(providers=[provider])
 pulumi.ComponentResource("gpufleet:index:GcpCluster", "train", args, opts, remote=True)
 """
-
-
-def new_environment(folder, requirement):
-    """Has gpufleet of its own, and borrows its dependencies from this one to save a download."""
-    venv.create(folder)
-    python = folder / "bin/python"
-    pip = [sys.executable, "-m", "pip", "--python", python, "install", "-q", "--no-deps", requirement]
-    subprocess.run(pip, check=True, env=OUTSIDE)
-    (next(folder.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dist")
-    subprocess.run(
-        [sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True, capture_output=True, env=OUTSIDE
-    )
-    return next(folder.glob("*.whl"))
-
-
-@pytest.fixture(scope="module")
-def installed(wheel, tmp_path_factory):
-    return new_environment(tmp_path_factory.mktemp("venv"), wheel)
 
 
 def test_the_wheel_holds_the_package_its_data_and_nothing_else(wheel):

@@ -7,13 +7,28 @@ from typing import Annotated
 import typer
 
 from gpufleet.checks.cloud_errors import CloudError
-from gpufleet.cli import check, cost, diff, gpus_gcp, gpus_nutanix, render, schema, status
+from gpufleet.cli import (
+    check,
+    cost,
+    diff,
+    doctor,
+    gpus_gcp,
+    gpus_nutanix,
+    init_gcp,
+    init_nutanix,
+    render,
+    schema,
+    status,
+)
 from gpufleet.config.documents import StackFileError
+from gpufleet.starter.project import StarterError
 from gpufleet.values.wording import printable
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 gpus = typer.Typer(help="Show which GPUs can be had.", no_args_is_help=True)
+init = typer.Typer(help="Write a new Pulumi project.", no_args_is_help=True)
 app.add_typer(gpus, name="gpus")
+app.add_typer(init, name="init")
 
 
 def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None:
@@ -21,6 +36,7 @@ def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None
 
 
 _add(app, check.check, "check --strict Pulumi.prod.yaml")
+_add(app, doctor.doctor, "doctor --stack prod")
 _add(app, render.render, "render --stack prod")
 _add(app, cost.cost, "cost --stack prod")
 _add(app, diff.diff, "diff before.yaml Pulumi.prod.yaml")
@@ -28,6 +44,8 @@ _add(app, status.status, "status --stack prod --watch")
 _add(app, schema.schema, "schema > stack.schema.json")
 _add(gpus, gpus_gcp.gcp, "gpus gcp l4 --count 4 --region europe")
 _add(gpus, gpus_nutanix.nutanix, "gpus nutanix --stack prod")
+_add(init, init_gcp.gcp, "init gcp ml --project acme-ml --gpu l4 --yes")
+_add(init, init_nutanix.nutanix, "init nutanix edge --url prism.example.com")
 
 
 def _print_version(wanted: bool) -> None:
@@ -51,7 +69,7 @@ def _options(
 def main() -> None:
     try:
         app(prog_name="gpufleet")
-    except (StackFileError, CloudError) as error:
-        prefix = "error: " if isinstance(error, CloudError) else ""
+    except (StackFileError, CloudError, StarterError) as error:
+        prefix = "" if isinstance(error, StackFileError) else "error: "
         print(prefix + printable(str(error)), file=sys.stderr)
         sys.exit(2)

@@ -12,7 +12,11 @@ def cost(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag
     estimate = load(file, stack).valid().cost
     if as_json:
         print_json({"lines": [_as_json(line) for line in estimate.lines], "totals": estimate.totals})
-        return
+    else:
+        print_estimate(estimate)
+
+
+def print_estimate(estimate: Estimate) -> None:
     headers = ["name", "machine", "GPU", ">machines", ">GPUs", ">each, hourly", ">hourly", ">monthly"]
     print_table(headers, [*map(_row, estimate.lines), _total_row(estimate)])
     say()

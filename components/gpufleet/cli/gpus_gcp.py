@@ -11,25 +11,25 @@ from gpufleet.values.trees import Json
 from gpufleet.values.wording import listing
 
 
-def _short_names() -> list[str]:
+def short_names() -> list[str]:
     return [model.short[0] for model in gpu_models().values() if not model.retired]
 
 
 def gcp(
-    gpu: Annotated[str | None, typer.Argument(help="A GPU type, such as l4.", autocompletion=_short_names)] = None,
+    gpu: Annotated[str | None, typer.Argument(help="A GPU type, such as l4.", autocompletion=short_names)] = None,
     count: Annotated[int | None, typer.Option("--count", "-n", min=1, help="GPUs in one machine.")] = None,
     region: Annotated[str, typer.Option("--region", "-r", help="A zone, a region, or its start, such as europe.")] = "",
     as_json: JsonFlag = False,
 ) -> None:
     """Show machine types, zones and prices, cheapest first. With no arguments, one line for each GPU."""
-    wanted = _wanted(gpu, count)
+    wanted = wanted_gpus(gpu, count)
     offers = [
         offer
         for model, accelerator in wanted
         for offer in offers_of(model, accelerator)
         if count in (None, offer.hardware.gpu_count) and _is_in(offer, region.lower())
     ]
-    offers.sort(key=lambda offer: price.hourly if (price := offer.standard or offer.spot) else float("inf"))
+    offers.sort(key=Offer.order)
     if as_json:
         print_json({"asOf": str(catalog_date()), "offers": [_as_json(offer) for offer in offers]})
         return
@@ -48,7 +48,7 @@ def gcp(
         say(f"List prices in USD for the whole machine, as of {listing(dates, 'and')}.")
 
 
-def _wanted(gpu: str | None, count: int | None) -> list[tuple[GpuModel, str]]:
+def wanted_gpus(gpu: str | None, count: int | None) -> list[tuple[GpuModel, str]]:
     if gpu is None:
         return [(model, model.name) for model in gpu_models().values() if not model.retired]
     accelerator = accelerator_spelt(gpu)

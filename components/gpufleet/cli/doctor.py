@@ -1,0 +1,33 @@
+import dataclasses
+import itertools
+
+import typer
+
+from gpufleet.cli.loading import FileArgument, StackOption, load
+from gpufleet.cli.output import JsonFlag, print_json, say
+from gpufleet.sections.prerequisites import Verdict
+from gpufleet.values.wording import counted
+
+_COLORS = {Verdict.OK: "green", Verdict.UNKNOWN: "yellow", Verdict.GAP: "red"}
+
+
+def doctor(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag = False) -> None:
+    """Show whether this machine, the management cluster and the cloud are ready. Exits with 1 for a gap."""
+    # This is imported late because `check` has a time budget.
+    from gpufleet.doctor.examination import examine
+
+    loaded = load(file, stack, secrets=True)
+    findings = examine(loaded.valid(), loaded.source.report.source.folder)
+    gaps = sum(finding.verdict is Verdict.GAP for finding in findings)
+    if as_json:
+        print_json({"findings": [dataclasses.asdict(finding) for finding in findings]})
+    else:
+        for area, own in itertools.groupby(findings, lambda finding: finding.area):
+            say(area.capitalize())
+            for finding in own:
+                say(f"  {finding.verdict:8}{finding.text}", color=_COLORS[finding.verdict])
+                if finding.fix:
+                    say(f"          $ {finding.fix}")
+        unknown = sum(finding.verdict is Verdict.UNKNOWN for finding in findings)
+        say(f"{counted(gaps, 'gap')}, and {unknown} unknown")
+    raise typer.Exit(1 if gaps else 0)

@@ -1,0 +1,75 @@
+"""What `init gcp` and `init nutanix` share: their flags, their prompts, and what they print."""
+
+import shlex
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpufleet.cli.cost import print_estimate
+from gpufleet.cli.output import say
+from gpufleet.starter.project import CLUSTER, JOB, PLACEHOLDER, Starter, StarterError, write_project
+from gpufleet.values.wording import printable
+
+FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="Where the project goes.", file_okay=False)]
+ContextOption = Annotated[str | None, typer.Option(help="The management cluster's context. Default: a placeholder.")]
+NewStackOption = Annotated[str, typer.Option("--stack", "-s", metavar="NAME", help="The stack's name.")]
+SourceOption = Annotated[
+    str | None, typer.Option(help="A wheel, folder or git URL of gpufleet. Default: where this copy came from.")
+]
+YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing, and take the defaults.")]
+
+
+@dataclass(frozen=True)
+class Questions:
+    takes_defaults: bool
+
+    def answer(
+        self, flag: str, given: str | None, offer: Callable[[], Iterable[str]] = tuple, default: str = ""
+    ) -> str:
+        """The flag's value, or else a prompt's. The only thing on offer is the default."""
+        if given is not None:
+            return given.strip()
+        offered = list(dict.fromkeys(offer()))
+        default = offered[0] if len(offered) == 1 else default if default in offered or not offered else ""
+        choices = f" ({', '.join(offered)})" if offered else ""
+        if not self.takes_defaults:
+            return str(typer.prompt(printable(f"{flag.replace('-', ' ')}{choices}"), default=default or None)).strip()
+        if not default:
+            raise StarterError(f"--{flag} is needed{choices}")
+        return default
+
+
+def finish(folder: Path, stack: str, starter: Starter, extra: str, source: str | None) -> None:
+    # This is imported late because `check` has a time budget.
+    from gpufleet.starter.origin import requirement
+
+    fleet, report = starter.checked()
+    for problem in report.problems:
+        say(str(problem), color="yellow", err=True)
+    if report.failed:
+        raise StarterError("nothing was written; change the flags, and try again")
+    write_project(folder, stack, starter, requirement(extra, source))
+    say(f"Wrote a project in {folder}. Its settings are in Pulumi.{stack}.yaml.")
+    say()
+    print_estimate(fleet.cost)
+    steps = [f"cd {shlex.quote(str(folder))}", f"pulumi stack init {stack}"]
+    if not starter.context:
+        say()
+        say(f"With no --context, the management cluster is the placeholder {PLACEHOLDER}.", color="yellow")
+        steps.append("pulumi config set kubernetes:context NAME")
+    if starter.password_of:
+        steps.append(f"pulumi config set --secret --path gpufleet:credentials.{starter.password_of}.password")
+    kubeconfig = f"{CLUSTER}.kubeconfig"
+    steps += [
+        f"gpufleet doctor --stack {stack}",
+        "pulumi up",
+        f"pulumi stack output --show-secrets {fleet.entries[-1].path}.kubeconfig > {kubeconfig}",
+        f"kubectl --kubeconfig {kubeconfig} apply -f {JOB}",
+    ]
+    say()
+    say("Next:")
+    for step in steps:
+        say(f"  {step}")

@@ -1,0 +1,1 @@
+"""Whether this machine, the management cluster and the cloud are ready for a stack."""

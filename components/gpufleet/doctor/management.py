@@ -1,0 +1,118 @@
+"""Whether the management cluster would take a stack's objects, and act on them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpufleet.capi.objects import Manifests, plural_of
+from gpufleet.doctor.context import Context
+from gpufleet.doctor.controllers import examine_controllers
+from gpufleet.live.kubernetes_api import ForbiddenError
+from gpufleet.sections.prerequisites import Area, Finding, Verdict
+from gpufleet.values.trees import value_at
+from gpufleet.values.wording import listing
+
+_AREA = Area.MANAGEMENT
+_CLUSTER_API = "cluster.x-k8s.io/v1beta2"
+_WRITE = ("get", "list", "watch", "create", "patch", "delete")
+# What a run reads while it waits, besides the kinds that it declares.
+_WATCHED = (("v1", "Event"), ("v1", "Secret"), (_CLUSTER_API, "Machine"))
+
+Kind = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class ManagementCluster:
+    settings: Mapping[str, object]
+    clusters: Sequence[Manifests]
+    area = _AREA
+
+    def examine(self) -> Iterator[Finding]:
+        context = Context(self.settings)
+        providers = {each.settings.infrastructure.name: each.settings.infrastructure for each in self.clusters}
+        controllers = [controller for each in providers.values() for controller in each.controllers]
+        yield from examine_controllers(context, controllers)
+        yield _examine_kinds(context, _kinds_of(self.clusters))
+        by_namespace: dict[str, list[Manifests]] = {}
+        for cluster in self.clusters:
+            by_namespace.setdefault(cluster.settings.namespace, []).append(cluster)
+        for namespace, clusters in by_namespace.items():
+            yield _examine_namespace(context, namespace)
+            yield _examine_rights(context, namespace, _kinds_of(clusters))
+            yield from _examine_classes(context, namespace, clusters)
+
+
+def _kinds_of(clusters: Sequence[Manifests]) -> list[Kind]:
+    items = (item for each in clusters for item in (each.identity, *each.objects))
+    return sorted({(item.body["apiVersion"], item.kind) for item in items})
+
+
+def _examine_kinds(context: Context, kinds: Sequence[Kind]) -> Finding:
+    missing = [
+        f"{kind} ({version})" for version, kind in kinds if "/" in version and kind not in context.kinds_in(version)
+    ]
+    if missing:
+        return Finding(_AREA, Verdict.GAP, f"no CRD serves {listing(missing, 'or')}; each comes with its controller")
+    return Finding(_AREA, Verdict.OK, f"it serves the {len(kinds)} kinds that this stack declares")
+
+
+def _examine_namespace(context: Context, name: str) -> Finding:
+    try:
+        if context.api.has_namespace(name):
+            return Finding(_AREA, Verdict.OK, f"namespace {name} exists")
+    except ForbiddenError:
+        return Finding(_AREA, Verdict.UNKNOWN, f"we may not see whether namespace {name} exists")
+    return Finding(_AREA, Verdict.GAP, f"there is no namespace {name}", context.kubectl("create", "namespace", name))
+
+
+def _examine_rights(context: Context, namespace: str, kinds: Sequence[Kind]) -> Finding:
+    needed = dict.fromkeys(_WATCHED, _WRITE[:2]) | dict.fromkeys(kinds, _WRITE)
+    lacking = {
+        kind: verbs
+        for kind, verbs in needed.items()
+        if not all(context.api.may(verb, *kind, namespace) for verb in verbs)
+    }
+    if not lacking:
+        return Finding(_AREA, Verdict.OK, f"we have the rights that a run needs in {namespace}")
+    steps: list[str] = []
+    user = context.api.username()
+    for role, verbs in ("gpufleet-read", _WRITE[:2]), ("gpufleet-write", _WRITE):
+        if resources := ",".join(_resource(kind) for kind in needed if needed[kind] == verbs):
+            made = ("role", role, f"--verb={','.join(verbs)}", f"--resource={resources}")
+            bound = (
+                "rolebinding",
+                f"{role}:{user}".replace("/", "-").replace("%", "-"),
+                f"--role={role}",
+                f"--user={user}",
+            )
+            apply = context.kubectl("--namespace", namespace, "apply", "-f", "-")
+            steps += (
+                f"{context.kubectl('create', *each, '--dry-run=client', '--output=yaml')} | {apply}"
+                for each in (made, bound)
+            )
+    text = (
+        f"{user} lacks rights on {listing((kind for _, kind in lacking), 'and')} in {namespace}; ask an administrator"
+    )
+    return Finding(_AREA, Verdict.GAP, text, " && ".join(steps))
+
+
+def _resource(kind: Kind) -> str:
+    return f"{plural_of(kind[1])}.{kind[0].rpartition('/')[0]}".removesuffix(".")
+
+
+def _examine_classes(context: Context, namespace: str, clusters: Sequence[Manifests]) -> Iterator[Finding]:
+    wanted = {value_at(each.cluster.body, "spec.topology.classRef.name"): each for each in clusters}
+    if not (wanted := {name: cluster for name, cluster in wanted.items() if name}):
+        return
+    try:
+        classes = context.api.objects(_CLUSTER_API, "ClusterClass", namespace) or []
+    except ForbiddenError:
+        yield Finding(_AREA, Verdict.UNKNOWN, f"we may not list ClusterClasses in {namespace}")
+        return
+    for name, cluster in wanted.items():
+        provider = cluster.settings.infrastructure
+        if any(each["metadata"]["name"] == name for each in classes):
+            yield Finding(_AREA, Verdict.OK, f"ClusterClass {name} is in {namespace}")
+        else:
+            label = provider.class_label
+            fix = context.kubectl("label", "namespace", namespace, f"{label}=") if label else None
+            yield Finding(_AREA, Verdict.GAP, f"{namespace} has no ClusterClass {name}; {provider.class_advice}", fix)

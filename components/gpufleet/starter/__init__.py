@@ -1,0 +1,1 @@
+"""The Pulumi project that `gpufleet init` writes."""

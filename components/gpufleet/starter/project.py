@@ -1,0 +1,82 @@
+"""A new project's files, which are checked before any is written."""
+
+import contextlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from gpufleet.checks.credentials import Encrypted
+from gpufleet.checks.report import Report
+from gpufleet.config.stack_config import StackConfig
+from gpufleet.config.yaml_reader import read_yaml
+from gpufleet.fleet.check import Fleet, check_fleet
+from gpufleet.values.trees import merged
+from gpufleet.values.wording import listing
+from gpufleet.values.yaml_writer import inline
+
+CLUSTER = "gpu"
+JOB = "gpu-smoke-job.yaml"
+KUBERNETES_VERSION = "v1.34.3"
+PLACEHOLDER = "YOUR-MANAGEMENT-CLUSTER"
+_SCHEMA = "stack.schema.json"
+
+
+class StarterError(Exception):
+    """The project cannot be written. The message is complete."""
+
+
+@dataclass(frozen=True)
+class Starter:
+    context: str | None
+    sections: str
+    """The stack's `gpufleet:` keys, as indented YAML."""
+    password_of: str | None = None
+    """The credentials whose password the user has yet to set."""
+
+    @property
+    def stack_file(self) -> str:
+        return (
+            f"# yaml-language-server: $schema={_SCHEMA}\n"
+            "config:\n"
+            "  # The management cluster, as `kubectl config get-contexts` names it.\n"
+            f"  kubernetes:context: {inline(self.context or PLACEHOLDER)}\n{self.sections}"
+        )
+
+    def checked(self) -> tuple[Fleet, Report]:
+        values, report = read_yaml(self.stack_file.encode(errors="replace")).root.value["config"], Report()
+        if self.password_of:
+            values = merged(values, {"gpufleet:credentials": {self.password_of: {"password": Encrypted()}}})
+        return check_fleet(StackConfig(values), report), report
+
+
+def write_project(folder: Path, stack: str, starter: Starter, requirement: str) -> None:
+    """Writes every file or none."""
+    if not re.fullmatch(r"[\w.-]{1,100}", stack, re.ASCII):
+        raise StarterError("a stack's name may have letters, digits, hyphens, underscores and periods; change --stack")
+    name = re.sub(r"[^\w.-]+", "-", folder.resolve().name, flags=re.ASCII).strip("-.")[:100] or "gpufleet"
+    here = Path(__file__).parent
+    files = {
+        "Pulumi.yaml": f"name: {inline(name)}\nruntime:\n  name: python\n  options:\n    virtualenv: .venv\n",
+        f"Pulumi.{stack}.yaml": starter.stack_file,
+        "__main__.py": "from gpufleet import stack\n\nstack.main()\n",
+        "requirements.txt": f"{requirement}\n",
+        _SCHEMA: (here.parent / _SCHEMA).read_text(encoding="utf-8"),
+        JOB: (here / JOB).read_text(encoding="utf-8"),
+    }
+    if taken := [each for each in (*files, "Pulumi.yml") if os.path.lexists(folder / each)]:
+        raise StarterError(
+            f"{folder} already has {listing(taken, 'and')}, and nothing is overwritten; use a new folder"
+        )
+    if not os.path.lexists(folder / ".gitignore"):
+        files[".gitignore"] = ".venv/\n__pycache__/\n*.kubeconfig\n"
+    try:
+        with contextlib.ExitStack() as undo:
+            folder.mkdir(parents=True, exist_ok=True)
+            for each, text in files.items():
+                with (folder / each).open("x", encoding="utf-8", errors="replace") as file:
+                    undo.callback((folder / each).unlink)
+                    file.write(text)
+            undo.pop_all()
+    except OSError as error:
+        raise StarterError(f"{folder} could not be written: {error.strerror}; use another folder") from None

@@ -1,0 +1,68 @@
+"""A new user's path: `init`, `doctor`, `pulumi up` and the smoke Job, with the real CAPG under its role."""
+
+import json
+import subprocess
+
+import yaml
+
+from gpufleet.gcp.access.roles import role_named
+from sandbox import smoke
+from sandbox.handle import CONTEXT
+from tests.e2e.harness import NO_OPERATOR
+
+
+def findings(stack, **environment):
+    ran = stack.gpufleet("doctor", "--json", stack.file, **environment)
+    gaps = [each for each in json.loads(ran.stdout)["findings"] if each["verdict"] == "gap"]
+    assert ran.returncode == bool(gaps), ran.stderr
+    return gaps
+
+
+def mend(stack, gap):
+    subprocess.run(["bash", "-o", "pipefail", "-c", gap["fix"]], env=stack.environment, check=True)
+
+
+def test_from_the_wheel_to_a_job_and_back_to_nothing(new_stack, installed, wheel, tmp_path):
+    stack = new_stack(virtualenv=installed)
+
+    def gpufleet(*arguments):
+        command = [installed / "bin/gpufleet", *arguments]
+        return subprocess.check_output(command, cwd=stack.folder, env=stack.environment, text=True)
+
+    flags = "--project", stack.id, "--region", "us-central1", "--gpu", "l4", "--context", CONTEXT, "--yes"
+    gpufleet("init", "gcp", tmp_path, *flags, "--no-access")
+    assert (tmp_path / "requirements.txt").read_text() == f"gpufleet[gcp] @ {wheel.as_uri()}\n"
+    (stack.folder / "__main__.py").write_text((tmp_path / "__main__.py").read_text())
+    stack.set(yaml.safe_load((tmp_path / "Pulumi.dev.yaml").read_text())["config"])
+    # The tests share one management cluster.
+    stack.set({"gpufleet:gcpClusters": {"gpu": {"namespace": stack.id}}})
+    assert "0 gaps" in gpufleet("doctor", stack.file)
+    stack.cloud(permissions=role_named("capg").permissions)
+    assert stack.up().warnings == []
+    kubectl = stack.kubectl(stack.outputs()["gcpClusters.gpu.kubeconfig"])
+    kubectl("apply", "-f", str(tmp_path / "gpu-smoke-job.yaml"))
+    assert smoke.completed_on(kubectl, "gpu-smoke").offers == {"nvidia.com/gpu": 1}
+    stack.set({"gpufleet:gcpClusters": {"gpu": {"pools": {"main": {"machineType": "g2-standard-8"}}}}})
+    stack.up()
+    assert "g2-standard-8" in [vm["machineType"] for vm in stack.vms("gpu-main").values()]
+    stack.destroy()
+    stack.assert_nothing_left()
+    assert stack.cloud()["denied"] == []
+
+
+def test_the_commands_that_doctor_prints_mend_a_namespace_and_rights(new_stack, tmp_path):
+    stack = new_stack()
+    stack.add_gcp_cluster(
+        namespace=f"{stack.id}-new", machineDefaults={"image": None, "os": "ubuntu-24.04"}, **NO_OPERATOR
+    )
+    (gap,) = findings(stack)
+    mend(stack, gap)
+    assert findings(stack) == []
+    stack.by_hand("create", "serviceaccount", "newcomer")
+    kubeconfig = json.loads(stack.sandbox.kubeconfig.read_text())
+    kubeconfig["users"][0]["user"] = {"token": stack.by_hand("create", "token", "newcomer").strip()}
+    (theirs := tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+    (gap,) = findings(stack, KUBECONFIG=str(theirs))
+    assert "newcomer lacks rights on" in gap["text"]
+    mend(stack, gap)
+    assert findings(stack, KUBECONFIG=str(theirs)) == []

@@ -1,0 +1,156 @@
+"""Each gap, made on this machine, in simulated clouds, or in a stand-in API server. The sandbox has the rest."""
+
+import json
+import sys
+
+import pytest
+import yaml
+
+from gpufleet.sections.prerequisites import Extra
+from sandbox.processes import LOOPBACK, free_port
+from sandbox.web import Response, Server
+from tests.samples import gcp_cluster, nutanix_cluster, write_stack
+
+TEMPLATE = {"t": {"edition": 2, "project": "acme-ml", "gpu": {"type": "l4"}}}
+ACCESS = {"ml": {"edition": 2, "project": "acme-ml"}}
+
+
+@pytest.fixture
+def doctor(cli, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+
+    def run(pulumi=None, **sections):
+        """By text, each finding that is not `ok`."""
+        if pulumi:
+            (program := tmp_path / "bin/pulumi").write_text(f"#!/bin/sh\n{pulumi}")
+            program.chmod(0o755)
+        ran = cli("doctor", "--json", write_stack(tmp_path / "stack.yaml", **sections))
+        findings = json.loads(ran.out)["findings"]
+        assert ran.code == any(each["verdict"] == "gap" for each in findings)
+        return {each["text"]: each for each in findings if each["verdict"] != "ok"}
+
+    return run
+
+
+@pytest.fixture
+def management(tmp_path, monkeypatch):
+    """An API server with no CRD, which allows everything, and has the Deployments of this list."""
+    deployments = []
+
+    def answer(request):
+        if request.path.endswith("/deployments"):
+            return Response({"items": deployments})
+        return Response({"status": {"allowed": True}}) if request.method == "POST" else Response({}, 404)
+
+    server = Server(answer, None)
+    point_at(server.url, tmp_path, monkeypatch)
+    yield deployments
+    server.close()
+
+
+def point_at(url, folder, monkeypatch):
+    kubeconfig = {
+        "clusters": [{"name": "a", "cluster": {"server": url}}],
+        "contexts": [{"name": "management", "context": {"cluster": "a"}}],
+    }
+    (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
+    monkeypatch.setattr("kubernetes.config.kube_config.KUBE_CONFIG_DEFAULT_LOCATION", str(folder / "kubeconfig"))
+
+
+def deployment(label, image, ready=1):
+    return {
+        "metadata": {"name": "manager", "namespace": "system", "labels": {"cluster.x-k8s.io/provider": label}},
+        "spec": {"template": {"spec": {"containers": [{"image": image}]}}},
+        "status": {"availableReplicas": ready},
+    }
+
+
+def one(findings, words):
+    (found,) = (each for text, each in findings.items() if words in text)
+    return found
+
+
+def test_pulumi_is_missing_old_or_logged_out(doctor):
+    assert "get.pulumi.com" in one(doctor(), "Pulumi is not installed")["fix"]
+    found = doctor(pulumi='[ "$1" = version ] && echo v3.99.0')
+    assert one(found, "older than 3.125") and one(found, "not logged in")["fix"] == "pulumi login"
+    assert doctor(pulumi="echo v3.125.0") == {}
+
+
+def test_a_missing_plugin_is_a_gap_only_if_pulumi_may_not_download_it(doctor, project, monkeypatch):
+    monkeypatch.delenv("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", raising=False)
+    found = one(doctor(gcpTemplates=TEMPLATE), "gcp plugin")
+    assert found["verdict"] == "unknown" and found["fix"].startswith("pulumi plugin install resource gcp 10.")
+    monkeypatch.setenv("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true")
+    assert one(doctor(gcpTemplates=TEMPLATE), "gcp plugin")["verdict"] == "gap"
+    listed = json.dumps([{"name": "gcp", "version": found["fix"].split()[-1]}])
+    assert doctor(pulumi=f"[ $1 = plugin ] && echo '{listed}' || echo v3.200.0", gcpTemplates=TEMPLATE) == {}
+
+
+def test_a_missing_extra():
+    (found,) = Extra("gcp", "absent.module").examine()
+    assert (found.verdict, found.fix) == ("gap", f"{sys.executable} -m pip install 'gpufleet[gcp]'")
+
+
+def test_no_google_login(doctor):
+    assert one(doctor(gcpTemplates=TEMPLATE), "no usable Google")["fix"] == "gcloud auth application-default login"
+
+
+def test_a_disabled_api_and_missing_permissions(doctor, project):
+    project.disabled_apis, project.permissions = ["compute.googleapis.com"], ["iam.roles.create"]
+    found = doctor(gcpTemplates=TEMPLATE, gcpAccess=ACCESS)
+    assert one(found, "not enabled")["fix"] == "gcloud services enable compute.googleapis.com --project=acme-ml"
+    fix = one(found, "iam.serviceAccounts.create")["fix"]
+    assert "--role=roles/iam.serviceAccountAdmin" in fix and "roleAdmin" not in fix
+    assert project.requests == []
+
+
+def test_it_goes_on_past_a_server_that_does_not_answer(doctor, project, tmp_path, monkeypatch):
+    point_at(f"http://{LOOPBACK}:{free_port()}", tmp_path, monkeypatch)
+    project.quota = {"NVIDIA_L4_GPUS": 0}
+    found = doctor(gcpClusters={"train": gcp_cluster()})
+    assert one(found, "could not be reached")["verdict"] == one(found, "NVIDIA_L4_GPUS")["verdict"] == "gap"
+
+
+def test_stock_nodes_need_a_nat(doctor, project, management):
+    project.insert("global/networks", {"name": "shared", "autoCreateSubnetworks": True})
+    stock = {"machineDefaults": {"image": None, "os": "ubuntu-24.04"}}
+    clusters = {"train": gcp_cluster(network={"name": "shared", "egress": "existing-nat"}, **stock)}
+    assert one(doctor(gcpClusters=clusters), "gcloud compute routers nats create")
+    router = {"name": "r", "network": project.link("global/networks/shared"), "nats": [{"name": "n"}]}
+    project.insert("regions/us-central1/routers", router)
+    assert not any(each["area"] == "the cloud" for each in doctor(gcpClusters=clusters).values())
+
+
+def test_an_empty_cluster_gets_the_whole_clusterctl_init(doctor, project, management):
+    found = doctor(gcpClusters={"train": gcp_cluster(namespace="ml")})
+    assert one(found, "not found:")["fix"] == (
+        'GCP_B64ENCODED_CREDENTIALS="${GCP_B64ENCODED_CREDENTIALS-}" clusterctl init --core cluster-api:v1.12.8 '
+        "--bootstrap kubeadm:v1.12.8 --control-plane kubeadm:v1.12.8 --addon helm:v0.6.4 "
+        "--infrastructure gcp:v1.12.0 --wait-providers --kubeconfig-context=management"
+    )
+    assert one(found, "no namespace ml")["fix"] == "kubectl --context=management create namespace ml"
+    assert one(found, "no CRD serves")
+
+
+def test_nutanix_also_needs_caren_and_its_class(doctor, management, prism):
+    found = doctor(nutanixClusters={"edge": nutanix_cluster(prism={"url": prism.url})})
+    fix = one(found, "not found:")["fix"]
+    assert yaml.safe_load(fix.split("'")[1])["providers"][0]["type"] == "RuntimeExtensionProvider"
+    assert "EXP_RUNTIME_SDK=true" in fix and "--runtime-extension caren:v0.50.0" in fix
+    assert one(found, "no ClusterClass")["fix"].endswith("label namespace default caren.nutanix.com/namespace-sync=")
+
+
+def test_controllers_that_are_old_new_or_down(doctor, project, management):
+    management += [
+        deployment("cluster-api", "a.invalid:5000/capi:v1.13.1"),
+        deployment("bootstrap-kubeadm", "a.invalid/bootstrap:v1.99.0"),
+        deployment("addon-helm", "a.invalid/helm:v0.6.4", ready=0),
+        deployment("infrastructure-gcp", "a.invalid/capg:v1.10.0"),
+    ]
+    found = doctor(gcpClusters={"train": gcp_cluster()})
+    assert "upgrade apply --infrastructure gcp:v1.12.0" in one(found, "v1.10.0 is too old")["fix"]
+    assert one(found, "v1.99.0 is newer")["verdict"] == "unknown" and one(found, "addon-helm is not running")
+    assert "--core" not in one(found, "not found: control-plane-kubeadm")["fix"]
+    assert not any("v1.13.1" in text for text in found)
