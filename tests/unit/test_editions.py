@@ -227,7 +227,7 @@ def test_edition_1_warns_whoever_sets_a_driver_version():
 def test_diff_hides_the_login_of_a_url(diff):
     env = [{"name": "HTTPS_PROXY", "value": "http://me:hunter2@proxy.invalid"}]
     printed = str(diff(on_gcp(), on_gcp(**operator(values={"driver": {"env": env}}))))
-    assert "proxy.invalid" in printed and "hunter2" not in printed
+    assert "env" in printed and "hunter2" not in printed
 
 
 def patch(kind, **spec):

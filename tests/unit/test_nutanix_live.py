@@ -391,6 +391,7 @@ def test_each_failure_domain_is_looked_up_and_its_cards_are_counted(prism):
         changes = {"failureDomains": domains, "machineDefaults": {"prismElement": None, "subnets": None}}
         return live(prism, **varied(cluster(prism, failureDomain="a", **pool), {"nutanixClusters": {"edge": changes}}))
 
-    assert in_domains("vlan-10") == []
+    prism.state.add_subnet("vlan-11", prism.state.elements[0], "10.0.0.0/24")
+    assert in_domains("vlan-11") == []
     assert in_domains("gone")[0].startswith("error: nutanixClusters.edge.failureDomains.b.subnets[0]")
-    assert "[gpu-capacity]" in in_domains("vlan-10", replicas=9)[0]
+    assert "[gpu-capacity]" in in_domains("vlan-11", replicas=9)[0]
