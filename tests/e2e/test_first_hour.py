@@ -55,6 +55,7 @@ def test_the_commands_that_doctor_prints_mend_a_namespace_and_rights(new_stack, 
     stack.add_gcp_cluster(
         namespace=f"{stack.id}-new", machineDefaults={"image": None, "os": "ubuntu-24.04"}, **NO_OPERATOR
     )
+    stack.edit_pool("gpu", autoscaling={"min": 0, "max": 1})
     (gap,) = findings(stack)
     mend(stack, gap)
     assert findings(stack) == []
@@ -63,6 +64,6 @@ def test_the_commands_that_doctor_prints_mend_a_namespace_and_rights(new_stack, 
     kubeconfig["users"][0]["user"] = {"token": stack.by_hand("create", "token", "newcomer").strip()}
     (theirs := tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
     (gap,) = findings(stack, KUBECONFIG=str(theirs))
-    assert "newcomer lacks rights on" in gap["text"]
+    assert "newcomer lacks rights on" in gap["text"] and "machinedeployments/scale" in gap["text"]
     mend(stack, gap)
     assert findings(stack, KUBECONFIG=str(theirs)) == []

@@ -4,7 +4,6 @@ import json
 import sys
 
 import pytest
-import yaml
 
 from gpufleet.sections.prerequisites import Extra
 from sandbox.processes import LOOPBACK, free_port
@@ -137,8 +136,7 @@ def test_an_empty_cluster_gets_the_whole_clusterctl_init(doctor, project, manage
 def test_nutanix_also_needs_caren_and_its_class(doctor, management, prism):
     found = doctor(nutanixClusters={"edge": nutanix_cluster(prism={"url": prism.url})})
     fix = one(found, "not found:")["fix"]
-    assert yaml.safe_load(fix.split("'")[1])["providers"][0]["type"] == "RuntimeExtensionProvider"
-    assert "EXP_RUNTIME_SDK=true" in fix and "--runtime-extension caren:v0.50.0" in fix
+    assert "EXP_RUNTIME_SDK=true" in fix and "--runtime-extension nutanix:v0.50.0" in fix
     assert one(found, "no ClusterClass")["fix"].endswith("label namespace default caren.nutanix.com/namespace-sync=")
 
 
@@ -150,7 +148,22 @@ def test_controllers_that_are_old_new_or_down(doctor, project, management):
         deployment("infrastructure-gcp", "a.invalid/capg:v1.10.0"),
     ]
     found = doctor(gcpClusters={"train": gcp_cluster()})
-    assert "upgrade apply --infrastructure gcp:v1.12.0" in one(found, "v1.10.0 is too old")["fix"]
-    assert one(found, "v1.99.0 is newer")["verdict"] == "unknown" and one(found, "addon-helm is not running")
+    upgrade = (
+        'GCP_B64ENCODED_CREDENTIALS="${GCP_B64ENCODED_CREDENTIALS?}" clusterctl upgrade apply --infrastructure gcp:'
+    )
+    assert one(found, "v1.10.0 is too old")["fix"].startswith(upgrade)
+    assert one(found, "an identity of its own")["verdict"] == "unknown"
+    assert one(found, "v1.99.0 is not a version")["verdict"] == "unknown" and one(found, "addon-helm is not running")
     assert "--core" not in one(found, "not found: control-plane-kubeadm")["fix"]
     assert not any("v1.13.1" in text for text in found)
+
+
+def test_caren_is_judged_by_its_own_image_and_needs_feature_gates(doctor, management, prism):
+    management += [
+        deployment("cluster-api", "a.invalid/capi:v1.12.8"),
+        deployment("runtime-extension-caren", "a.invalid/cluster-api-runtime-extensions-nutanix:v0.49.0"),
+        deployment("runtime-extension-caren", "a.invalid/mindthegap:v1.25.1"),
+    ]
+    found = doctor(nutanixClusters={"edge": nutanix_cluster(prism={"url": prism.url})})
+    assert one(found, "v0.49.0 is too old") and "--runtime-extension" not in one(found, "not found:")["fix"]
+    assert "ClusterTopology=true,RuntimeSDK=true" in one(found, "cluster-api runs without")["fix"]

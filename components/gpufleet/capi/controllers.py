@@ -1,6 +1,6 @@
 """The controllers that a management cluster runs, as clusterctl knows them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 
@@ -17,8 +17,10 @@ class Controller:
     """The API version and the name of one of its kinds."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """What `clusterctl init` needs in its environment."""
-    url: str | None = None
-    """Its components, if clusterctl does not know it by name."""
+    gates: Sequence[str] = ()
+    """The feature gates that must be on."""
+    other_labels: Sequence[str] = ()
+    """What `label` is if it was installed in another way."""
 
     @property
     def label(self) -> str:
@@ -26,15 +28,22 @@ class Controller:
         return self.name if self.role == "core" else f"{self.role}-{self.name}"
 
 
-def common_controllers(minors: range = range(12, 15)) -> list[Controller]:
+def common_controllers(minors: range = range(12, 15), *, for_classes: bool = False) -> list[Controller]:
     """`minors` are those of Cluster API, which the kubeadm providers are released with."""
 
-    def own(role: str, name: str, group: str, kind: str) -> Controller:
-        return Controller(role, name, "v1.12.8", minors, (f"{group}cluster.x-k8s.io/v1beta2", kind))
+    def own(role: str, name: str, group: str, kind: str, *gates: str) -> Controller:
+        return Controller(
+            role,
+            name,
+            "v1.12.8",
+            minors,
+            (f"{group}cluster.x-k8s.io/v1beta2", kind),
+            gates=gates if for_classes else (),
+        )
 
     return [
-        own("core", "cluster-api", "", "Cluster"),
+        own("core", "cluster-api", "", "Cluster", "ClusterTopology", "RuntimeSDK"),
         own("bootstrap", "kubeadm", "bootstrap.", "KubeadmConfigTemplate"),
-        own("control-plane", "kubeadm", "controlplane.", "KubeadmControlPlane"),
+        own("control-plane", "kubeadm", "controlplane.", "KubeadmControlPlane", "ClusterTopology"),
         Controller("addon", "helm", "v0.6.4", range(5, 100), ("addons.cluster.x-k8s.io/v1alpha1", "HelmChartProxy")),
     ]

@@ -2,8 +2,7 @@
 
 import json
 import re
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gpufleet.capi.controllers import Controller
 from gpufleet.doctor.context import Context
@@ -14,6 +13,7 @@ from gpufleet.values.wording import listing
 
 _LABEL = "cluster.x-k8s.io/provider"
 _AREA = Area.MANAGEMENT
+_GATE_VARIABLES = {"ClusterTopology": "CLUSTER_TOPOLOGY", "RuntimeSDK": "EXP_RUNTIME_SDK"}
 
 
 def examine_controllers(context: Context, controllers: Sequence[Controller]) -> Iterator[Finding]:
@@ -22,53 +22,82 @@ def examine_controllers(context: Context, controllers: Sequence[Controller]) -> 
         found = context.api.objects("apps/v1", "Deployment", None, label_selector=_LABEL) or []
     except ForbiddenError:
         found = []
-    deployments = {each["metadata"]["labels"][_LABEL]: each for each in found}
-    missing: dict[str, Controller] = {}
+    missing = []
     for controller in controllers:
-        is_served = controller.serves and controller.serves[1] in context.kinds_in(controller.serves[0])
-        if deployment := deployments.get(controller.label):
-            yield _examine_deployment(context, controller, deployment)
-        elif is_served:
+        labels = controller.label, *controller.other_labels
+        if own := [each for each in found if each["metadata"]["labels"][_LABEL] in labels]:
+            # A provider may also bring a helper, such as a server of charts.
+            manager = max(own, key=lambda each: "cluster-api" in str(_container(each).get("image")))
+            yield from filter(None, (_examine_health(context, each) for each in own))
+            yield _examine_version(context, controller, manager)
+            yield from _examine_gates(context, controller, manager)
+        elif controller.serves and controller.serves[1] in context.kinds_in(controller.serves[0]):
             text = f"{controller.label} has its CRDs, but we see no Deployment to tell its version or health by"
             yield Finding(_AREA, Verdict.UNKNOWN, text)
         else:
-            missing[controller.label] = controller
+            missing.append(controller)
     if missing:
-        # One that serves no kind can be installed unseen, as by Helm.
-        verdict = Verdict.GAP if any(each.serves for each in missing.values()) else Verdict.UNKNOWN
-        yield Finding(_AREA, verdict, f"not found: {listing(missing, 'and')}", _install(context, missing))
+        # One that serves no kind may be installed where we may not look.
+        verdict = Verdict.GAP if any(each.serves for each in missing) else Verdict.UNKNOWN
+        names = listing(dict.fromkeys(each.label for each in missing), "and")
+        yield Finding(_AREA, verdict, f"not found: {names}", _install(context, missing))
 
 
-def _examine_deployment(context: Context, controller: Controller, deployment: Json) -> Finding:
-    name, namespace = deployment["metadata"]["name"], deployment["metadata"]["namespace"]
-    images = " ".join(str(value_at(each, "image")) for each in list_at(deployment, "spec.template.spec.containers"))
-    if not value_at(deployment, "status.availableReplicas"):
-        describe = context.kubectl("--namespace", namespace, "describe", "pods", "--selector", _LABEL)
-        return Finding(_AREA, Verdict.GAP, f"{controller.label} is not running: {name} has no ready Pod", describe)
-    if not (version := re.search(r":(v\d+)\.(\d+)\.\d+", images)):
+def _container(deployment: Json) -> Json:
+    return dict(list_at(deployment, "spec.template.spec.containers")[0])
+
+
+def _kubectl(context: Context, verb: str, deployment: Json, *flags: str) -> str:
+    metadata = deployment["metadata"]
+    return context.kubectl("--namespace", metadata["namespace"], verb, "deployment", metadata["name"], *flags)
+
+
+def _examine_health(context: Context, deployment: Json) -> Finding | None:
+    if value_at(deployment, "status.availableReplicas"):
+        return None
+    text = (
+        f"{deployment['metadata']['labels'][_LABEL]} is not running: {deployment['metadata']['name']} has no ready Pod"
+    )
+    return Finding(_AREA, Verdict.GAP, text, _kubectl(context, "describe", deployment))
+
+
+def _examine_version(context: Context, controller: Controller, deployment: Json) -> Finding:
+    container = _container(deployment)
+    if not (version := re.search(r":(v\d+)\.(\d+)\.\d+", str(container.get("image")))):
         return Finding(_AREA, Verdict.UNKNOWN, f"{controller.label} runs an image that names no version")
     subject, minor = f"{controller.label} {version[0][1:]}", int(version[2])
-    if controller.version.startswith(f"{version[1]}.") and minor in controller.minors:
+    if not controller.version.startswith(f"{version[1]}.") or minor >= controller.minors.stop:
+        return Finding(_AREA, Verdict.UNKNOWN, f"{subject} is not a version that this stack is known to work with")
+    if minor in controller.minors:
         return Finding(_AREA, Verdict.OK, subject)
-    if controller.version.startswith(f"{version[1]}.") and minor < controller.minors.start:
-        upgrade = context.clusterctl(
-            "upgrade", "apply", f"--{controller.role}", f"{controller.name}:{controller.version}"
-        )
-        return Finding(_AREA, Verdict.GAP, f"{subject} is too old", upgrade)
-    return Finding(_AREA, Verdict.UNKNOWN, f"{subject} is newer than this stack is known to work with")
-
-
-def _install(context: Context, missing: Mapping[str, Controller]) -> str:
-    variables = {name: value for each in missing.values() for name, value in each.variables.items()}
-    flags = [word for each in missing.values() for word in (f"--{each.role}", f"{each.name}:{each.version}")]
-    unknown = [
-        {"name": each.name, "type": each.role.title().replace("-", "") + "Provider", "url": each.url}
-        for each in missing.values()
-        if each.url
+    # An upgrade renders the provider again, so a variable that is left out would wipe a login or turn a gate off.
+    gates = [
+        gate for gate in _GATE_VARIABLES if gate in controller.gates or f"{gate}=true" in str(container.get("args"))
     ]
-    steps = []
-    if unknown:
-        steps.append(f"echo {shlex.quote(json.dumps({'providers': unknown}))} > gpufleet-clusterctl.yaml &&")
-        flags += ["--config", "gpufleet-clusterctl.yaml"]
-    steps += (f"{name}={value}" for name, value in variables.items())
-    return " ".join([*steps, context.clusterctl("init", *flags, "--wait-providers")])
+    variables = [*_turning_on(gates), *(f'{name}="${{{name}?}}"' for name in controller.variables)]
+    upgrade = context.clusterctl("upgrade", "apply", *_flag(controller))
+    return Finding(_AREA, Verdict.GAP, f"{subject} is too old", " ".join([*variables, upgrade]))
+
+
+def _examine_gates(context: Context, controller: Controller, deployment: Json) -> Iterator[Finding]:
+    if off := [gate for gate in controller.gates if f"{gate}=true" not in str(_container(deployment).get("args"))]:
+        # Of two flags that name one gate, the later holds.
+        flag = "--feature-gates=" + ",".join(f"{gate}=true" for gate in off)
+        patch = json.dumps([{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": flag}])
+        fix = _kubectl(context, "patch", deployment, "--type=json", f"--patch={patch}")
+        yield Finding(_AREA, Verdict.GAP, f"{controller.label} runs without {listing(off, 'and')}", fix)
+
+
+def _install(context: Context, missing: Sequence[Controller]) -> str:
+    variables = [f"{name}={value}" for each in missing for name, value in each.variables.items()]
+    gates = _turning_on(gate for each in missing for gate in each.gates)
+    flags = [word for flag in dict.fromkeys(map(_flag, missing)) for word in flag]
+    return " ".join([*gates, *variables, context.clusterctl("init", *flags, "--wait-providers")])
+
+
+def _flag(controller: Controller) -> tuple[str, str]:
+    return f"--{controller.role}", f"{controller.name}:{controller.version}"
+
+
+def _turning_on(gates: Iterable[str]) -> list[str]:
+    return [f"{_GATE_VARIABLES[gate]}=true" for gate in dict.fromkeys(gates)]

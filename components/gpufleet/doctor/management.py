@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.objects import Manifests, plural_of
+from gpufleet.capi.objects import Manifests
 from gpufleet.doctor.context import Context
 from gpufleet.doctor.controllers import examine_controllers
+from gpufleet.doctor.rights import examine_rights
 from gpufleet.live.kubernetes_api import ForbiddenError
 from gpufleet.sections.prerequisites import Area, Finding, Verdict
 from gpufleet.values.trees import value_at
@@ -13,9 +14,6 @@ from gpufleet.values.wording import listing
 
 _AREA = Area.MANAGEMENT
 _CLUSTER_API = "cluster.x-k8s.io/v1beta2"
-_WRITE = ("get", "list", "watch", "create", "patch", "delete")
-# What a run reads while it waits, besides the kinds that it declares.
-_WATCHED = (("v1", "Event"), ("v1", "Secret"), (_CLUSTER_API, "Machine"))
 
 Kind = tuple[str, str]
 
@@ -37,7 +35,7 @@ class ManagementCluster:
             by_namespace.setdefault(cluster.settings.namespace, []).append(cluster)
         for namespace, clusters in by_namespace.items():
             yield _examine_namespace(context, namespace)
-            yield _examine_rights(context, namespace, _kinds_of(clusters))
+            yield examine_rights(context, namespace, clusters)
             yield from _examine_classes(context, namespace, clusters)
 
 
@@ -62,41 +60,6 @@ def _examine_namespace(context: Context, name: str) -> Finding:
     except ForbiddenError:
         return Finding(_AREA, Verdict.UNKNOWN, f"we may not see whether namespace {name} exists")
     return Finding(_AREA, Verdict.GAP, f"there is no namespace {name}", context.kubectl("create", "namespace", name))
-
-
-def _examine_rights(context: Context, namespace: str, kinds: Sequence[Kind]) -> Finding:
-    needed = dict.fromkeys(_WATCHED, _WRITE[:2]) | dict.fromkeys(kinds, _WRITE)
-    lacking = {
-        kind: verbs
-        for kind, verbs in needed.items()
-        if not all(context.api.may(verb, *kind, namespace) for verb in verbs)
-    }
-    if not lacking:
-        return Finding(_AREA, Verdict.OK, f"we have the rights that a run needs in {namespace}")
-    steps: list[str] = []
-    user = context.api.username()
-    for role, verbs in ("gpufleet-read", _WRITE[:2]), ("gpufleet-write", _WRITE):
-        if resources := ",".join(_resource(kind) for kind in needed if needed[kind] == verbs):
-            made = ("role", role, f"--verb={','.join(verbs)}", f"--resource={resources}")
-            bound = (
-                "rolebinding",
-                f"{role}:{user}".replace("/", "-").replace("%", "-"),
-                f"--role={role}",
-                f"--user={user}",
-            )
-            apply = context.kubectl("--namespace", namespace, "apply", "-f", "-")
-            steps += (
-                f"{context.kubectl('create', *each, '--dry-run=client', '--output=yaml')} | {apply}"
-                for each in (made, bound)
-            )
-    text = (
-        f"{user} lacks rights on {listing((kind for _, kind in lacking), 'and')} in {namespace}; ask an administrator"
-    )
-    return Finding(_AREA, Verdict.GAP, text, " && ".join(steps))
-
-
-def _resource(kind: Kind) -> str:
-    return f"{plural_of(kind[1])}.{kind[0].rpartition('/')[0]}".removesuffix(".")
 
 
 def _examine_classes(context: Context, namespace: str, clusters: Sequence[Manifests]) -> Iterator[Finding]:

@@ -81,15 +81,12 @@ class KubernetesApi:
     def has_namespace(self, name: str) -> bool:
         return self._call(self._core.read_namespace, name) is not None
 
-    def may(self, verb: str, api_version: str, kind: str, namespace: str) -> bool:
+    def may(self, verb: str, group: str, resource: str, namespace: str) -> bool:
         """This is a POST, which stores nothing."""
-        asked = {"verb": verb, "group": api_version.rpartition("/")[0], "resource": plural_of(kind)}
+        plural, _, part = resource.partition("/")
+        asked = {"verb": verb, "group": group, "resource": plural, "subresource": part, "namespace": namespace}
         review = self._kubernetes.client.AuthorizationV1Api(self._client).create_self_subject_access_review
-        return bool(
-            value_at(
-                self._call(review, {"spec": {"resourceAttributes": asked | {"namespace": namespace}}}), "status.allowed"
-            )
-        )
+        return bool(value_at(self._call(review, {"spec": {"resourceAttributes": asked}}), "status.allowed"))
 
     def username(self) -> str:
         review = self._kubernetes.client.AuthenticationV1Api(self._client).create_self_subject_review

@@ -61,3 +61,14 @@ class Extra:
             # pip takes the installed gpufleet for this, and asks no index for it.
             fix = shlex.join([sys.executable, "-m", "pip", "install", f"gpufleet[{self.name}]"])
             yield Finding(self.area, Verdict.GAP, f"the [{self.name}] extra is not installed", fix)
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """Something that a stack relies on, and that we have no way to ask about."""
+
+    area: Area
+    text: str
+
+    def examine(self) -> Iterator[Finding]:
+        yield Finding(self.area, Verdict.UNKNOWN, self.text)

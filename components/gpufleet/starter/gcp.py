@@ -10,7 +10,8 @@ from gpufleet.values.wording import listing
 from gpufleet.values.yaml_writer import inline
 
 _OWN_ACCOUNTS = """\
-      # Name accounts of your own here. With none, machines run as the project's default one.
+      # Cluster API acts as its own identity, unless `credentials` names a key under gpufleet:credentials.
+      # Name the machines' accounts here. With none, they run as the project's default one.
       # serviceAccount: workers@PROJECT.iam.gserviceaccount.com
       # controlPlane: {serviceAccount: control-plane@PROJECT.iam.gserviceaccount.com}"""
 

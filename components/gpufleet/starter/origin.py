@@ -14,14 +14,20 @@ _ADVICE = "give a wheel, a folder or a git+https URL with --source"
 
 def requirement(extra: str, source: str | None) -> str:
     source = source or _recorded_source()
-    if "://" not in source:
-        source = Path(source).expanduser().resolve().as_uri()
+    try:
+        source = source if "://" in source else Path(source).expanduser().resolve().as_uri()
+        url = urlsplit(source)
+        is_missing = url.scheme == "file" and not Path(url2pathname(url.path)).exists()
+    except (RuntimeError, ValueError, OSError):
+        raise StarterError(f"that source is neither a path nor a URL; {_ADVICE}") from None
     if not re.fullmatch(r"(git\+)?(file|https|ssh)://[^\s\\]+", source):
         raise StarterError(f"pip could not install from that source; {_ADVICE}")
-    if re.match(r"[\w+]+://[^/]*:(?!\$\{)[^/]*@", source):
+    # Over https, a user name that stands alone is a token.
+    secret = url.password or (url.username if url.scheme.endswith("https") else None)
+    if secret and not secret.startswith("${"):
         raise StarterError("the source holds a password, which would be stored in clear text; write ${VARIABLE} for it")
-    if source.startswith("file:") and not (path := Path(url2pathname(urlsplit(source).path))).exists():
-        raise StarterError(f"gpufleet cannot be installed from {path}, which does not exist; {_ADVICE}")
+    if is_missing:
+        raise StarterError(f"gpufleet cannot be installed from {url.path}, which does not exist; {_ADVICE}")
     return f"gpufleet[{extra}] @ {source}"
 
 

@@ -9,8 +9,10 @@ for unit in unattended-upgrades.service apt-daily.timer apt-daily-upgrade.timer;
   systemctl mask --now "$unit" || true
 done
 
+# A key that came with the user data is kept. Any other is fetched at each try, in case the last was an error page.
+[ ! -s "$key" ] || key_url=
 install_packages() {
-  [ -s "$key" ] || /usr/lib/apt/apt-helper download-file "$key_url" "$key" || return
+  [ -z "$key_url" ] || { rm -f "$key" && /usr/lib/apt/apt-helper download-file "$key_url" "$key"; } || return
   chmod 644 "$key"
   # A source that fails must not hide the others. apt drops one whose signature is wrong, and then finds no package.
   apt-get update || true

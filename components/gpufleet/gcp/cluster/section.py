@@ -20,7 +20,7 @@ from gpufleet.gcp.prices import cost_line
 from gpufleet.machines.sizes import Size
 from gpufleet.machines.vm_names import VmNames
 from gpufleet.sections.costs import CostLine
-from gpufleet.sections.prerequisites import Prerequisite
+from gpufleet.sections.prerequisites import Area, Prerequisite, Unseen
 from gpufleet.sections.section import LiveCheck, Section, cluster_claims, cluster_sets
 
 
@@ -71,9 +71,14 @@ def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
 def _prerequisites(plan: ClusterPlan, settings: Mapping[str, object]) -> Iterator[Prerequisite]:
     """CAPG's permissions can be asked about only with its key."""
     yield EXTRA
+    if (key := plan.capg_key({})) is None:
+        yield Unseen(
+            Area.MANAGEMENT,
+            "a cluster with no key needs CAPG to have an identity of its own: workload identity, or a key in "
+            "GCP_B64ENCODED_CREDENTIALS at `clusterctl init`. Otherwise set `credentials`, or `capgKey`",
+        )
     if plan.access:
         return
-    key = plan.capg_key({})
     if not isinstance(key, str) or isinstance(key, Encrypted):
         yield ProjectAccess(plan.project, "compute", ())
     else:

@@ -22,7 +22,7 @@ CAPX = Infrastructure(
     machine_kind="NutanixMachine",
     controllers=[
         # CAREN is built against Cluster API v1.12, and v1.13 changed the types that its hooks receive.
-        *common_controllers(range(12, 13)),
+        *common_controllers(range(12, 13), for_classes=True),
         Controller(
             "infrastructure",
             "nutanix",
@@ -31,15 +31,14 @@ CAPX = Infrastructure(
             (_API_VERSION, "NutanixCluster"),
             variables=dict.fromkeys(("NUTANIX_ENDPOINT", "NUTANIX_USER", "NUTANIX_PASSWORD"), ""),
         ),
+        # This is CAREN.
         Controller(
             "runtime-extension",
-            "caren",
+            "nutanix",
             "v0.50.0",
             range(50, 51),
             serves=None,
-            variables=dict.fromkeys(("CLUSTER_TOPOLOGY", "EXP_RUNTIME_SDK"), "true"),
-            url="https://github.com/nutanix-cloud-native/cluster-api-runtime-extensions-nutanix"
-            "/releases/v0.50.0/runtime-extensions-components.yaml",
+            other_labels=("runtime-extension-caren", "runtime-extensions-nutanix"),
         ),
     ],
     gpus_in=lambda spec: len(spec.get("gpus", [])),
