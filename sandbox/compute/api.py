@@ -5,7 +5,7 @@ import secrets
 import threading
 import uuid
 
-from sandbox.compute import hardware, permissions, resize_requests
+from sandbox.compute import hardware, manager, permissions, resize_requests
 from sandbox.compute.project import Document, Project, RefusedError
 from sandbox.web import Request, Response
 
@@ -37,9 +37,11 @@ class ComputeApi:
             if not (route := _ROUTE.fullmatch(request.path)):
                 raise RefusedError(404, "notFound", "The requested URL was not found on this server.")
             with self.lock:
-                project = self.projects.setdefault(route["project"], Project(route["project"]))
+                # IAM finds an account's project from its email.
+                name = re.sub(r".*@|\..*", "", route["path"]) if route["project"] == "-" else route["project"]
+                project = self.projects.setdefault(name, Project(name))
                 resize_requests.expire(project)
-                serve = {"simulator": self._switch, "manager/v1": _manage}.get(route["api"], self._compute)
+                serve = {"simulator": self._switch, "manager/v1": manager.answer}.get(route["api"], self._compute)
                 return Response(serve(project, request, route["path"]))
         except RefusedError as error:
             detail = {"domain": "global", "reason": error.reason, "message": str(error)}
@@ -55,6 +57,7 @@ class ComputeApi:
         return {
             "documents": dict(project.documents),
             "requests": list(project.requests),
+            "access": dict(project.access),
             "denied": sorted(set(project.denied)),
             "vms": [_summary(vm) for vm in project.vms],
         }
@@ -124,15 +127,6 @@ class ComputeApi:
             **({scope[1].removesuffix("s"): project.link(scope[0])} if scope[1] else {}),
         }
         return self._operations[name]
-
-
-def _manage(project: Project, request: Request, path: str) -> Document:
-    """One call of Service Usage, and one of Resource Manager."""
-    if path != "testIamPermissions":
-        return {"state": "DISABLED" if path.removeprefix("services/") in project.disabled_apis else "ENABLED"}
-    asked = request.body["permissions"]
-    held = [name for name in asked if project.permissions is None or name in project.permissions]
-    return {"permissions": held} if held else {}
 
 
 def _summary(vm: Document) -> Document:

@@ -42,6 +42,8 @@ class Project:
     """All that the caller may do. Default: everything."""
     denied: list[str] = field(default_factory=list)
     """Each permission for the lack of which a request was refused."""
+    access: dict[str, Document] = field(default_factory=dict)
+    """Accounts, keys, roles and IAM policies, by path."""
     disabled_apis: list[str] = field(default_factory=list)
     unbooted: list[str] = field(default_factory=list)
     """The starts of the names of VMs that get no simulated kubelet."""

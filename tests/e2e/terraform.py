@@ -1,6 +1,7 @@
 """Runs what our components declare through Google's Terraform provider, the code that pulumi-gcp wraps."""
 
 import json
+import re
 import subprocess
 
 from gpufleet.values.trees import map_leaves
@@ -20,6 +21,11 @@ class Terraform:
                     "project": project,
                     "access_token": sandbox.compute.token,
                     "compute_custom_endpoint": f"{sandbox.compute.url}/compute/v1/",
+                    **{
+                        f"{api}_custom_endpoint": f"{sandbox.compute.url}/manager/v1/"
+                        for api in ("iam", "iam_beta", "resource_manager", "service_usage")
+                    },
+                    "batching": {"send_after": "100ms"},
                 }
             },
         }
@@ -43,6 +49,21 @@ class Terraform:
                     block = _linked(block, snake_case(key), f"{types[urn]}.{urn.rpartition('::')[2]}")
             named = {} if "name_prefix" in block else {"name": (names or {}).get(each.kind, name)}
             resources.setdefault(kind, {})[name] = named | block
+        self._write({"resource": resources})
+
+    def declare_in_order(self, registered):
+        """For resources that are not Compute Engine's, whose inputs are plain, and which only depend on each other."""
+        addresses, resources = {}, {}
+        for index, each in enumerate(registered):
+            module = {"projects": "project", "serviceaccount": "service_account"}[
+                re.split("[:/]", each.request.type)[1]
+            ]
+            noun = "" if each.kind == "Account" else snake_case(each.kind.replace("IAM", "Iam")).lower()
+            kind = f"google_{module}_{noun}".removesuffix("_")
+            addresses[each.urn] = f"{kind}.r{index}"
+            block = _converted(map_leaves(each.inputs, _literal), self._schemas[kind]["block"])
+            after = [addresses[urn] for urn in each.request.dependencies]
+            resources.setdefault(kind, {})[f"r{index}"] = block | {"depends_on": after}
         self._write({"resource": resources})
 
     def run(self, *arguments):
