@@ -1,3 +1,4 @@
+import compileall
 import contextlib
 import json
 import shutil
@@ -16,6 +17,8 @@ _GPUFLEET = Path(sys.executable).with_name("gpufleet")
 
 
 def main(only: str = typer.Argument("", help="`check` or `preview`."), runs: int = 3) -> None:
+    # An installed package has its bytecode, as Pulumi's does. A checkout may have none.
+    compileall.compile_dir(handle.ROOT / "components", quiet=1)
     with tempfile.TemporaryDirectory() as scratch:
         if only != "preview":
             _check(Path(scratch), runs)

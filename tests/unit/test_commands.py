@@ -7,7 +7,7 @@ import pytest
 import typer
 import yaml
 
-from gpufleet.cli import app
+from gpufleet.cli import build_app
 from tests.samples import IMAGE, NUTANIX_MACHINE, PRISM, gcp_cluster, nutanix_cluster, write_stack
 
 A, B = "us-central1-a", "us-central1-b"
@@ -208,7 +208,7 @@ def test_every_commands_help_has_an_example_of_it_that_parses():
         for name, each in group.commands.items():
             yield from commands(each, *names, name) if hasattr(each, "commands") else [([*names, name], each)]
 
-    for names, command in commands(typer.main.get_command(app)):
+    for names, command in commands(typer.main.get_command(build_app())):
         words = shlex.split(command.epilog.removeprefix("Example: gpufleet ").partition(" > ")[0])
         assert words[: len(names)] == names
         command.make_context(names[-1], words[len(names) :])

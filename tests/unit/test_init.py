@@ -8,9 +8,9 @@ import yaml
 
 from gpufleet.cli.gpus_gcp import short_names, wanted_gpus
 from gpufleet.gcp.offers import offers_of
+from gpufleet.starter.errors import StarterError
 from gpufleet.starter.gcp import GcpAnswers
 from gpufleet.starter.origin import requirement
-from gpufleet.starter.project import StarterError
 from tests import mocks
 
 GCP = ("--project", "acme-ml", "--region", "us-central1", "--gpu", "l4", "--yes")

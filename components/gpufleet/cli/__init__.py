@@ -1,51 +1,47 @@
 """The `gpufleet` command."""
 
+import gc
+import pkgutil
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from gpufleet.checks.cloud_errors import CloudError
-from gpufleet.cli import (
-    check,
-    cost,
-    diff,
-    doctor,
-    gpus_gcp,
-    gpus_nutanix,
-    init_gcp,
-    init_nutanix,
-    render,
-    schema,
-    status,
-)
 from gpufleet.config.documents import StackFileError
-from gpufleet.starter.project import StarterError
+from gpufleet.starter.errors import StarterError
 from gpufleet.values.wording import printable
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
-gpus = typer.Typer(help="Show which GPUs can be had.", no_args_is_help=True)
-init = typer.Typer(help="Write a new Pulumi project.", no_args_is_help=True)
-app.add_typer(gpus, name="gpus")
-app.add_typer(init, name="init")
+_GROUPS = {"gpus": "Show which GPUs can be had.", "init": "Write a new Pulumi project."}
+# By command, the arguments of its example. Its module is named after its words, and its function after the last.
+_COMMANDS = {
+    "check": "--strict Pulumi.prod.yaml",
+    "doctor": "--stack prod",
+    "render": "--stack prod",
+    "cost": "--stack prod",
+    "diff": "before.yaml Pulumi.prod.yaml",
+    "status": "--stack prod --watch",
+    "schema": "> stack.schema.json",
+    "gpus gcp": "l4 --count 4 --region europe",
+    "gpus nutanix": "--stack prod",
+    "init gcp": "ml --project acme-ml --gpu l4 --yes",
+    "init nutanix": "edge --url prism.example.com",
+}
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
-def _add(group: typer.Typer, command: Callable[..., None], example: str) -> None:
-    group.command(epilog=f"Example: gpufleet {example}")(command)
-
-
-_add(app, check.check, "check --strict Pulumi.prod.yaml")
-_add(app, doctor.doctor, "doctor --stack prod")
-_add(app, render.render, "render --stack prod")
-_add(app, cost.cost, "cost --stack prod")
-_add(app, diff.diff, "diff before.yaml Pulumi.prod.yaml")
-_add(app, status.status, "status --stack prod --watch")
-_add(app, schema.schema, "schema > stack.schema.json")
-_add(gpus, gpus_gcp.gcp, "gpus gcp l4 --count 4 --region europe")
-_add(gpus, gpus_nutanix.nutanix, "gpus nutanix --stack prod")
-_add(init, init_gcp.gcp, "init gcp ml --project acme-ml --gpu l4 --yes")
-_add(init, init_nutanix.nutanix, "init nutanix edge --url prism.example.com")
+def build_app(first_word: str = "") -> typer.Typer:
+    """If the word names a command, only that one is imported, since `check` has a time budget."""
+    app, groups = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False), dict[str, typer.Typer]()
+    app.callback()(_options)
+    for name in [each for each in _COMMANDS if each.split()[0] == first_word] or _COMMANDS:
+        group, _, last = name.rpartition(" ")
+        if group and group not in groups:
+            groups[group] = typer.Typer(help=_GROUPS[group], no_args_is_help=True)
+            app.add_typer(groups[group], name=group)
+        command = pkgutil.resolve_name(f"{__name__}.{name.replace(' ', '_')}:{last}")
+        groups.get(group, app).command(epilog=f"Example: gpufleet {name} {_COMMANDS[name]}")(command)
+    return app
 
 
 def _print_version(wanted: bool) -> None:
@@ -57,7 +53,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -67,8 +62,10 @@ def _options(
 
 
 def main() -> None:
+    # Most of a short run is imports, whose objects all live to its end.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     try:
-        app(prog_name="gpufleet")
+        build_app(*sys.argv[1:2])(prog_name="gpufleet")
     except (StackFileError, CloudError, StarterError) as error:
         prefix = "" if isinstance(error, StackFileError) else "error: "
         print(prefix + printable(str(error)), file=sys.stderr)

@@ -5,6 +5,7 @@ import typer
 
 from gpufleet.cli.loading import FileArgument, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_json, say
+from gpufleet.doctor.examination import examine
 from gpufleet.sections.prerequisites import Verdict
 from gpufleet.values.wording import counted
 
@@ -13,9 +14,6 @@ _COLORS = {Verdict.OK: "green", Verdict.UNKNOWN: "yellow", Verdict.GAP: "red"}
 
 def doctor(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag = False) -> None:
     """Show whether this machine, the management cluster and the cloud are ready. Exits with 1 for a gap."""
-    # This is imported late because `check` has a time budget.
-    from gpufleet.doctor.examination import examine
-
     loaded = load(file, stack, secrets=True)
     findings = examine(loaded.valid(), loaded.source.report.source.folder)
     gaps = sum(finding.verdict is Verdict.GAP for finding in findings)

@@ -10,7 +10,9 @@ import typer
 
 from gpufleet.cli.cost import print_estimate
 from gpufleet.cli.output import say
-from gpufleet.starter.project import CLUSTER, JOB, PLACEHOLDER, Starter, StarterError, write_project
+from gpufleet.starter.errors import StarterError
+from gpufleet.starter.origin import requirement
+from gpufleet.starter.project import CLUSTER, JOB, PLACEHOLDER, Starter, write_project
 from gpufleet.values.wording import printable
 
 FolderArgument = Annotated[Path, typer.Argument(metavar="DIR", help="Where the project goes.", file_okay=False)]
@@ -43,9 +45,6 @@ class Questions:
 
 
 def finish(folder: Path, stack: str, starter: Starter, extra: str, source: str | None) -> None:
-    # This is imported late because `check` has a time budget.
-    from gpufleet.starter.origin import requirement
-
     fleet, report = starter.checked()
     for problem in report.problems:
         say(str(problem), color="yellow", err=True)

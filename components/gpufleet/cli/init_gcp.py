@@ -5,8 +5,8 @@ import typer
 from gpufleet.cli.gpus_gcp import short_names, wanted_gpus
 from gpufleet.cli.init import ContextOption, FolderArgument, NewStackOption, Questions, SourceOption, YesFlag, finish
 from gpufleet.gcp.offers import offers_of
+from gpufleet.starter.errors import StarterError
 from gpufleet.starter.gcp import GcpAnswers
-from gpufleet.starter.project import StarterError
 from gpufleet.values.wording import listing, quoted
 
 

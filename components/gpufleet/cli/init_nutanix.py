@@ -14,8 +14,8 @@ from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
 from gpufleet.nutanix.prism.client import Prism
 from gpufleet.nutanix.prism.inventory import GpuInventory
 from gpufleet.nutanix.prism.lookup import Lookup
+from gpufleet.starter.errors import StarterError
 from gpufleet.starter.nutanix import NutanixAnswers
-from gpufleet.starter.project import StarterError
 
 _VERSION = re.compile(r"(?<![0-9.])1\.[0-9]{2}\.[0-9]+")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from gpufleet.starter.project import StarterError
+from gpufleet.starter.errors import StarterError
 
 _ADVICE = "give a wheel, a folder or a git+https URL with --source"
 

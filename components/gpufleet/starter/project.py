@@ -11,6 +11,7 @@ from gpufleet.checks.report import Report
 from gpufleet.config.stack_config import StackConfig
 from gpufleet.config.yaml_reader import read_yaml
 from gpufleet.fleet.check import Fleet, check_fleet
+from gpufleet.starter.errors import StarterError
 from gpufleet.values.trees import merged
 from gpufleet.values.wording import listing
 from gpufleet.values.yaml_writer import inline
@@ -20,10 +21,6 @@ JOB = "gpu-smoke-job.yaml"
 KUBERNETES_VERSION = "v1.34.3"
 PLACEHOLDER = "YOUR-MANAGEMENT-CLUSTER"
 _SCHEMA = "stack.schema.json"
-
-
-class StarterError(Exception):
-    """The project cannot be written. The message is complete."""
 
 
 @dataclass(frozen=True)

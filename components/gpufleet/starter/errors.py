@@ -1,0 +1,2 @@
+class StarterError(Exception):
+    """The project cannot be written. The message is complete."""
