@@ -1,6 +1,5 @@
 """Fills in `secure:` values for the commands that log in somewhere. A password is never a flag."""
 
-import os
 import re
 import subprocess
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gpufleet.checks.credentials import Encrypted
+from gpufleet.config.pulumi_cli import run_pulumi
 from gpufleet.config.stack_config import NAMESPACE, StackConfig
 from gpufleet.config.stack_file import parse_config_json
 from gpufleet.values.trees import leaves, merged
@@ -27,10 +27,10 @@ def with_secrets(config: StackConfig, path: Path | None) -> StackConfig:
 def _ask_pulumi(path: Path) -> dict[str, Any]:
     if not (match := re.fullmatch(r"Pulumi\.(.+)\.ya?ml", path.name)):
         return {}
-    command = ["pulumi", "config", "--json", "--show-secrets", "--non-interactive", f"--stack={match[1]}"]
-    environment = {**os.environ, "PULUMI_SKIP_UPDATE_CHECK": "true"}
     try:
-        done = subprocess.run(command, cwd=path.parent, env=environment, capture_output=True, timeout=60, check=True)
-    except (OSError, subprocess.SubprocessError):
+        printed = run_pulumi(
+            "config", "--json", "--show-secrets", f"--stack={match[1]}", folder=path.parent, seconds=60
+        )
+    except subprocess.TimeoutExpired:
         return {}
-    return dict(parse_config_json(done.stdout, "pulumi config").values)
+    return {} if printed is None else dict(parse_config_json(printed, "pulumi config").values)

@@ -27,7 +27,10 @@ class StackConfig:
         passed = (self.own_values or self.values).items()
         return len(dump({key: value if isinstance(value, str) else dump(value) for key, value in passed}))
 
-    def under(self, namespace: str) -> dict[str, Any]:
+    def under(self, namespace: str | None) -> dict[str, Any]:
+        """A section with no provider has no namespace, and so no settings."""
+        if not namespace:
+            return {}
         prefix = f"{namespace}:"
         return {key.removeprefix(prefix): value for key, value in self.values.items() if key.startswith(prefix)}
 

@@ -47,6 +47,10 @@ def _container(deployment: Json) -> Json:
     return dict(list_at(deployment, "spec.template.spec.containers")[0])
 
 
+def _is_on(gate: str, deployment: Json) -> bool:
+    return f"{gate}=true" in str(_container(deployment).get("args"))
+
+
 def _kubectl(context: Context, verb: str, deployment: Json, *flags: str) -> str:
     metadata = deployment["metadata"]
     return context.kubectl("--namespace", metadata["namespace"], verb, "deployment", metadata["name"], *flags)
@@ -62,8 +66,7 @@ def _examine_health(context: Context, deployment: Json) -> Finding | None:
 
 
 def _examine_version(context: Context, controller: Controller, deployment: Json) -> Finding:
-    container = _container(deployment)
-    if not (version := re.search(r":(v\d+)\.(\d+)\.\d+", str(container.get("image")))):
+    if not (version := re.search(r":(v\d+)\.(\d+)\.\d+", str(_container(deployment).get("image")))):
         return Finding(_AREA, Verdict.UNKNOWN, f"{controller.label} runs an image that names no version")
     subject, minor = f"{controller.label} {version[0][1:]}", int(version[2])
     if not controller.version.startswith(f"{version[1]}.") or minor >= controller.minors.stop:
@@ -71,16 +74,14 @@ def _examine_version(context: Context, controller: Controller, deployment: Json)
     if minor in controller.minors:
         return Finding(_AREA, Verdict.OK, subject)
     # An upgrade renders the provider again, so a variable that is left out would wipe a login or turn a gate off.
-    gates = [
-        gate for gate in _GATE_VARIABLES if gate in controller.gates or f"{gate}=true" in str(container.get("args"))
-    ]
+    gates = [gate for gate in _GATE_VARIABLES if gate in controller.gates or _is_on(gate, deployment)]
     variables = [*_turning_on(gates), *(f'{name}="${{{name}?}}"' for name in controller.variables)]
     upgrade = context.clusterctl("upgrade", "apply", *_flag(controller))
     return Finding(_AREA, Verdict.GAP, f"{subject} is too old", " ".join([*variables, upgrade]))
 
 
 def _examine_gates(context: Context, controller: Controller, deployment: Json) -> Iterator[Finding]:
-    if off := [gate for gate in controller.gates if f"{gate}=true" not in str(_container(deployment).get("args"))]:
+    if off := [gate for gate in controller.gates if not _is_on(gate, deployment)]:
         # Of two flags that name one gate, the later holds.
         flag = "--feature-gates=" + ",".join(f"{gate}=true" for gate in off)
         patch = json.dumps([{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": flag}])

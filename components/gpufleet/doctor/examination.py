@@ -34,9 +34,7 @@ def _prerequisites(fleet: Fleet, folder: Path) -> Iterator[Prerequisite]:
     for entry in fleet.entries:
         section = entry.section
         if section.prerequisites:
-            yield from section.prerequisites(
-                entry.plan, fleet.config.under(section.provider) if section.provider else {}
-            )
+            yield from section.prerequisites(entry.plan, fleet.config.under(section.provider))
         if section.live_check:
             by_cloud.setdefault(section.live_check.ask, []).append(entry)
     yield from (_LiveChecks(fleet, entries) for entries in by_cloud.values())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.objects import Manifests
+from gpufleet.capi.objects import CORE, Manifests
 from gpufleet.doctor.context import Context
 from gpufleet.doctor.controllers import examine_controllers
 from gpufleet.doctor.rights import examine_rights
@@ -13,7 +13,6 @@ from gpufleet.values.trees import value_at
 from gpufleet.values.wording import listing
 
 _AREA = Area.MANAGEMENT
-_CLUSTER_API = "cluster.x-k8s.io/v1beta2"
 
 Kind = tuple[str, str]
 
@@ -67,7 +66,7 @@ def _examine_classes(context: Context, namespace: str, clusters: Sequence[Manife
     if not (wanted := {name: cluster for name, cluster in wanted.items() if name}):
         return
     try:
-        classes = context.api.objects(_CLUSTER_API, "ClusterClass", namespace) or []
+        classes = context.api.objects(CORE, "ClusterClass", namespace) or []
     except ForbiddenError:
         yield Finding(_AREA, Verdict.UNKNOWN, f"we may not list ClusterClasses in {namespace}")
         return

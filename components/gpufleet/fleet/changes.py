@@ -35,7 +35,7 @@ def located_sets(entry: SomeEntry | None, config: StackConfig) -> list[MachineSe
     """An entry's machine sets, with the provider's setting wherever the entry leaves its location open."""
     if not entry:
         return []
-    settings = config.under(entry.section.provider) if entry.section.provider else {}
+    settings = config.under(entry.section.provider)
     return [
         replace(
             each, location={key: settings.get(key) if value is None else value for key, value in each.location.items()}

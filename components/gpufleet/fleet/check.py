@@ -51,7 +51,7 @@ def check_fleet(config: StackConfig, report: Report) -> Fleet:
     credentials = read_credentials(config, root[CREDENTIALS])
     checker = ShapeChecker({CredentialsArgs: credentials, **references}, camel_keys=True)
     for section in SECTIONS:
-        settings = config.under(section.provider) if section.provider else {}
+        settings = config.under(section.provider)
         for name, written in _written_entries(config, section, root[section.key]):
             if report.is_full:
                 break

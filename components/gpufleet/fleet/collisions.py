@@ -10,7 +10,7 @@ from gpufleet.sections.section import SomeEntry
 
 
 def claims_of(entry: SomeEntry, config: StackConfig) -> list[Claim | Use]:
-    return entry.claims(config.under(entry.section.provider) if entry.section.provider else {})
+    return entry.claims(config.under(entry.section.provider))
 
 
 def users_in(entries: Sequence[SomeEntry], config: StackConfig) -> dict[str, str]:

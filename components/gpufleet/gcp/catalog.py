@@ -82,7 +82,7 @@ def machine_types() -> dict[str, MachineType]:
 
 @cache
 def gpu_models() -> dict[str, GpuModel]:
-    return {name: GpuModel(name, **_with_counts(facts)) for name, facts in _read_toml("gpus.toml").items()}
+    return {name: GpuModel(name, **_with_counts(facts)) for name, facts in read_toml("gpus.toml").items()}
 
 
 @cache
@@ -97,7 +97,7 @@ def gpu_spellings() -> dict[str, str]:
 
 def standard_zones_beside_ai_zones(region: str) -> list[str]:
     """Empty for a region that has no AI zone."""
-    return [f"{region}-{letter}" for letter in _read_toml("ai_regions.toml").get(region, [])]
+    return [f"{region}-{letter}" for letter in read_toml("ai_regions.toml").get(region, [])]
 
 
 def gpu_model(name: str) -> GpuModel | None:
@@ -111,10 +111,10 @@ def series_of(machine_type: str) -> Series:
 
 @cache
 def _all_series() -> list[Series]:
-    return [Series(**_with_counts(facts)) for facts in _read_toml("series.toml")["series"]]
+    return [Series(**_with_counts(facts)) for facts in read_toml("series.toml")["series"]]
 
 
-def _read_toml(name: str) -> dict[str, Any]:
+def read_toml(name: str) -> dict[str, Any]:
     return tomllib.loads((DATA / name).read_text(encoding="utf-8"))
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpufleet.checks.cloud_errors import CloudError
+from gpufleet.config.pulumi_cli import run_pulumi
 from gpufleet.sections.prerequisites import Area, Finding, Verdict
 
 _OLDEST_PULUMI = (3, 125)
@@ -69,13 +70,8 @@ class Plugin:
 
 
 def _pulumi(*arguments: str, folder: Path | None = None) -> str | None:
-    """What it printed, or None if it failed or is not installed."""
-    command, environment = ["pulumi", *arguments, "--non-interactive"], os.environ | {"PULUMI_SKIP_UPDATE_CHECK": "1"}
     try:
-        return subprocess.run(
-            command, cwd=folder, env=environment, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS, check=True
-        ).stdout
+        printed = run_pulumi(*arguments, folder=folder, seconds=_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:
         raise CloudError(f"`pulumi {arguments[0]}` gave no answer in {_TIMEOUT_SECONDS} s") from None
-    except (OSError, subprocess.CalledProcessError):
-        return None
+    return None if printed is None else printed.decode()

@@ -1,10 +1,10 @@
 """The custom roles, each with what one program calls."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+
+from gpufleet.gcp.catalog import read_toml
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,6 @@ class Role:
 
 @cache
 def role_named(name: str) -> Role:
-    facts = tomllib.loads((Path(__file__).parent.parent / "data/roles.toml").read_text(encoding="utf-8"))[name]
+    facts = read_toml("roles.toml")[name]
     verbs = facts["permissions"]
     return Role(name, facts["title"], [f"compute.{noun}.{verb}" for noun in verbs for verb in verbs[noun].split()])
