@@ -1,7 +1,6 @@
-"""Examines every prerequisite of a stack, side by side."""
+"""Examines every prerequisite of a stack."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,13 +14,11 @@ from gpufleet.sections.programs import Plugin, PulumiCli
 from gpufleet.sections.section import SomeEntry, ask_clouds
 from gpufleet.values.wording import listing
 
-_AT_ONCE = 16
-
 
 def examine(fleet: Fleet, folder: Path) -> list[Finding]:
-    with ThreadPoolExecutor(_AT_ONCE) as threads:
-        batches = threads.map(_findings, dict.fromkeys(_prerequisites(fleet, folder)))
-        findings = dict.fromkeys(finding for batch in batches for finding in batch)
+    """One at a time: each imports its client on first use, and threads that import overlapping ones can deadlock."""
+    prerequisites = dict.fromkeys(_prerequisites(fleet, folder))
+    findings = dict.fromkeys(finding for each in prerequisites for finding in _findings(each))
     return sorted(findings, key=lambda finding: list(Area).index(finding.area))
 
 
