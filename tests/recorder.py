@@ -41,8 +41,9 @@ def _asker_of_prism():
     return f"gpufleet.nutanix.vm.{'ids' if find_spec('gpufleet.nutanix.vm.ids') else 'component'}"
 
 
-def _placement(*_, subnets, image, project=None, **__):
-    return SimpleNamespace(element="pe", subnets=subnets, image=image, gpus=[], project=project, categories=[])
+def _placement(*_, subnets, image, project=None, categories=(), **__):
+    ids = {"subnets": subnets, "image": image, "project": project, "categories": list(categories)}
+    return SimpleNamespace(element="pe", gpus=[], **ids)
 
 
 def _record(resource):

@@ -19,7 +19,7 @@ from gpufleet.fleet.schema import stack_schema
 from gpufleet.host import Host
 from gpufleet.values.wording import snake_case
 from scripts.generate import generated_files
-from tests.releases import FORMAT_1, STACKS, check_out
+from tests.releases import FORMAT_1, STACKS, check_out, name_of
 from tests.samples import ROOT
 
 PACKAGE = ROOT / "components/gpufleet"
@@ -61,7 +61,7 @@ def test_no_key_is_hidden_by_a_member_of_the_cursor():
     assert len(keys) > 100 and keys.isdisjoint(dir(At))
 
 
-@pytest.mark.parametrize("path", STACKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", STACKS, ids=name_of)
 def test_no_plan_or_rendered_object_can_reach_a_report(path):
     stack = read_stack_file(path)
     unseen, seen = [[entry.plan, entry.rendered] for entry in check_fleet(stack.config, stack.report).entries], set()

@@ -4,16 +4,18 @@ import functools
 import json
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 
-from gpufleet.config.stack_file import read_stack_file
 from gpufleet.values.trees import merged
+from tests import releases, rolling
 from tests.recorder import short_name
-from tests.releases import FOLDER, FORMAT_1, STACKS, declared
+from tests.releases import FOLDER, FORMAT_1, FORMAT_2, declared, name_of
 from tests.samples import ROOT
 
+STACKS = sorted(FOLDER.glob("*.yaml"))
 # Every difference from format 1, as a pattern over `Kind name: path`. Each is applied in place.
 MENDED = [
     # The provider's own wait, which now counts the whole control plane and every pool.
@@ -95,15 +97,36 @@ def test_a_changed_default_would_be_caught(monkeypatch):
     assert "GCPMachineTemplate train/control-plane: inputs.metadata.name" in changes
 
 
-def test_the_recorded_stacks_set_every_key_of_format_1():
-    command = ["git", "show", f"{FORMAT_1}:components/gpufleet/stack.schema.json"]
+@pytest.mark.parametrize("stack", releases.STACKS, ids=name_of)
+def test_nothing_that_replaces_a_machine_changes_until_it_is_recorded(stack):
+    recorded = {
+        key.partition(" ")[2]: each
+        for key, each in json.loads(rolling.SNAPSHOT.read_text()).items()
+        if key.startswith(f"{name_of(stack)} ")
+    }
+    assert rolling.digests(stack) == recorded, "see 'Changing what a node is made from' in docs/contributing.md"
+
+
+def test_a_comment_in_a_nodes_script_would_be_caught(monkeypatch):
+    stack, read = releases.RELEASED / "format-2/gcp-clusters.yaml", Path.read_text
+    before = rolling.digests(stack)
+    for script in (ROOT / "components").glob("gpufleet/*/**/scripts/*"):
+        if "image" not in script.parts and "template" not in script.parts:
+            edited = lambda path, script=script, **options: read(path, **options) + "# a" * (path == script)  # noqa: E731
+            monkeypatch.setattr(Path, "read_text", edited)
+            assert rolling.digests(stack) != before, script
+
+
+@pytest.mark.parametrize(("commit", "stacks"), [(FORMAT_1, STACKS), (FORMAT_2, releases.STACKS)], ids=["1", "2"])
+def test_the_recorded_stacks_set_every_key_of_their_format(commit, stacks):
+    command = ["git", "show", f"{commit}:components/gpufleet/stack.schema.json"]
     schema = json.loads(subprocess.check_output(command, cwd=ROOT))
     records = schema["definitions"]
 
     def keys_set(value, shape):
         if "$ref" in shape:
             name = shape["$ref"].rpartition("/")[2]
-            for key, child in value.items():
+            for key, child in value.items() if isinstance(value, dict) else ():
                 yield f"{name}.{key}"
                 yield from keys_set(child, records[name]["properties"][key])
         elif inner := shape.get("items") or shape.get("additionalProperties"):
@@ -113,8 +136,8 @@ def test_the_recorded_stacks_set_every_key_of_format_1():
     sections = schema["properties"]["config"]["properties"]
     found = {
         key
-        for path in STACKS
-        for section, entries in read_stack_file(path).config.values.items()
+        for path in stacks
+        for section, entries in releases.config_of(path, 2 if commit == FORMAT_2 else None).items()
         for key in keys_set(entries, sections.get(section, {}))
     }
     every_key = {f"{name}.{key}" for name, record in records.items() for key in record["properties"]}
