@@ -4,7 +4,6 @@ import gc
 
 import pulumi
 
-from gpufleet.capi.resources import management_provider
 from gpufleet.checks.errors import FleetError
 from gpufleet.checks.problems import Problem, Severity
 from gpufleet.checks.references import Referable, Reference
@@ -16,7 +15,8 @@ from gpufleet.config.stack_file import StackFile, given_config
 from gpufleet.fleet.check import Fleet, check_fleet
 from gpufleet.fleet.collisions import users_in
 from gpufleet.fleet.sections import SECTIONS
-from gpufleet.live.management import Management
+from gpufleet.management.apply.resources import management_provider
+from gpufleet.management.preflight.management import Management
 from gpufleet.pulumi_internals import all_config
 from gpufleet.sections.component import component_class, outputs_of
 from gpufleet.values.outputs import Text

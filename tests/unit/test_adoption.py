@@ -2,15 +2,15 @@
 
 import pytest
 
-from gpufleet.capi.found import OWNER
 from gpufleet.capi.inline_secrets import AS_LIVE, filled_from, with_markers
 from gpufleet.capi.objects import by_kind_and_name
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.errors import FleetError
 from gpufleet.fleet.changes import changes_between
 from gpufleet.fleet.refusals import refusals_between
-from gpufleet.live import management
-from gpufleet.live.kubernetes_api import ForbiddenError
+from gpufleet.management.client.kubernetes_api import ForbiddenError
+from gpufleet.management.preflight import management
+from gpufleet.management.preflight.found import OWNER
 from gpufleet.values.outputs import is_output
 from gpufleet.values.trees import leaves
 from tests import mocks

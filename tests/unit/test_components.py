@@ -10,8 +10,8 @@ import pytest
 from pulumi.runtime import rpc
 
 import gpufleet
-from gpufleet.capi.resources import management_provider
 from gpufleet.host import Host
+from gpufleet.management.apply.resources import management_provider
 from gpufleet.values.outputs import TextInput
 from tests import mocks
 from tests.samples import CANARY, IMAGE, config, gcp_cluster, nutanix_cluster

@@ -9,8 +9,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gpufleet.capi.addons import values_of
-from gpufleet.capi.edits import Before, check_edit
-from gpufleet.capi.holds import keep_held
+from gpufleet.capi.diff.edits import Before, check_edit
+from gpufleet.capi.diff.holds import keep_held
 from gpufleet.checks.names import Version
 from gpufleet.checks.report import Report
 from gpufleet.config.stack_config import StackConfig

@@ -9,9 +9,9 @@ import yaml
 
 from gpufleet.capi.addons import values_of
 from gpufleet.fleet.changes import changes_between
-from gpufleet.live.diagnosis import obstacles
-from gpufleet.live.progress import Wanted, unfinished
-from gpufleet.live.snapshot import Snapshot
+from gpufleet.management.client.snapshot import Snapshot
+from gpufleet.management.status.diagnosis import obstacles
+from gpufleet.management.status.progress import Wanted, unfinished
 from tests.samples import CLUSTERS, NUTANIX, bodies, cluster, edit, reported, write_stack
 
 pytestmark = pytest.mark.parametrize("section", CLUSTERS)

@@ -46,7 +46,9 @@ def test_the_provider_schema_has_no_dangling_type():
 
 def test_generic_code_names_no_cloud():
     cloud = re.compile(r"gcp|google|capg|nutanix|capx|caren|prism", re.IGNORECASE)
-    files = [path for folder in ("capi", "live", "machines", "sections") for path in (PACKAGE / folder).rglob("*.py")]
+    files = [
+        path for folder in ("capi", "management", "machines", "sections") for path in (PACKAGE / folder).rglob("*.py")
+    ]
     assert len(files) > 30 and [path.name for path in files if cloud.search(path.read_text())] == []
 
 

@@ -12,13 +12,13 @@ import pytest
 from gpufleet.capi.labels import POOL_LABEL
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.gcp.cluster.capg import CAPG
-from gpufleet.live import wait
-from gpufleet.live.diagnosis import obstacles
-from gpufleet.live.gpu_nodes import GpuNodes, judge_gpu_nodes
-from gpufleet.live.kubernetes_api import KubernetesApi
-from gpufleet.live.progress import CHART_LABEL, Wanted, unfinished
-from gpufleet.live.snapshot import Snapshot
-from gpufleet.live.status import PoolStatus, cluster_status
+from gpufleet.management.apply import wait
+from gpufleet.management.client.kubernetes_api import KubernetesApi
+from gpufleet.management.client.snapshot import Snapshot
+from gpufleet.management.status.diagnosis import obstacles
+from gpufleet.management.status.gpu_nodes import GpuNodes, judge_gpu_nodes
+from gpufleet.management.status.progress import CHART_LABEL, Wanted, unfinished
+from gpufleet.management.status.report import PoolStatus, cluster_status
 from gpufleet.nutanix.cluster.capx import CAPX
 from sandbox.apiserver import Api
 from sandbox.pki import issue_certificates

@@ -8,10 +8,11 @@ import pytest
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.report import Report
 from gpufleet.gcp.cluster.capg import CAPG
-from gpufleet.live import inventory, management
-from gpufleet.live.kubernetes_api import BusyError, ForbiddenError
-from gpufleet.live.managed_fields import set_by_others, set_by_us
-from gpufleet.live.survey import survey
+from gpufleet.management.client import inventory
+from gpufleet.management.client.kubernetes_api import BusyError, ForbiddenError
+from gpufleet.management.client.managed_fields import set_by_others, set_by_us
+from gpufleet.management.preflight import management
+from gpufleet.management.preflight.survey import survey
 from gpufleet.values.outputs import stack_name
 from tests import mocks
 from tests.samples import gcp_cluster, valid, varied

@@ -1,7 +1,7 @@
 """What the Kubernetes provider waits for, in the form of the `pulumi.com/waitFor` annotation.
 
 This is the fallback for a management cluster that only the provider can reach. It sees one object at a time, so it
-cannot wait for charts, and can miss the start of a topology's rollout. `live/wait.py` has neither limit.
+cannot wait for charts, and can miss the start of a topology's rollout. `management/apply/wait.py` has neither limit.
 """
 
 

@@ -8,9 +8,9 @@ import typer
 from gpufleet.checks.rules import Rule
 from gpufleet.cli.loading import FileArgument, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_table, say
-from gpufleet.live.inventory import Inventory
-from gpufleet.live.kubernetes_api import KubernetesApi
-from gpufleet.live.status import ClusterStatus, read_status
+from gpufleet.management.client.inventory import Inventory
+from gpufleet.management.client.kubernetes_api import KubernetesApi
+from gpufleet.management.status.report import ClusterStatus, read_status
 
 _PAUSE_SECONDS = 2
 _COLORS = {"ready": "green", "stuck": "red", "drifted": "red"}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from gpufleet.live.kubernetes_api import KubernetesApi
+from gpufleet.management.client.kubernetes_api import KubernetesApi
 
 
 class Context:

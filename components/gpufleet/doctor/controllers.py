@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gpufleet.capi.controllers import Controller
 from gpufleet.doctor.context import Context
-from gpufleet.live.kubernetes_api import ForbiddenError
+from gpufleet.management.client.kubernetes_api import ForbiddenError
 from gpufleet.sections.prerequisites import Area, Finding, Verdict
 from gpufleet.values.trees import Json, list_at, value_at
 from gpufleet.values.wording import listing

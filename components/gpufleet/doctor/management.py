@@ -7,7 +7,7 @@ from gpufleet.capi.objects import CORE, Manifests
 from gpufleet.doctor.context import Context
 from gpufleet.doctor.controllers import examine_controllers
 from gpufleet.doctor.rights import examine_rights
-from gpufleet.live.kubernetes_api import ForbiddenError
+from gpufleet.management.client.kubernetes_api import ForbiddenError
 from gpufleet.sections.prerequisites import Area, Finding, Verdict
 from gpufleet.values.trees import value_at
 from gpufleet.values.wording import listing

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpufleet.capi.edits import Before
-from gpufleet.capi.holds import keep_held
+from gpufleet.capi.diff.edits import Before
+from gpufleet.capi.diff.holds import keep_held
 from gpufleet.capi.objects import Manifests
 from gpufleet.config.stack_config import StackConfig
 from gpufleet.editions import ChangedDefault, changed_defaults

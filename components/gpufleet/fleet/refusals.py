@@ -1,7 +1,7 @@
 """The edits that `pulumi up` would refuse, found from two stack files."""
 
-from gpufleet.capi.edits import Before, check_edit
-from gpufleet.capi.holds import keep_held
+from gpufleet.capi.diff.edits import Before, check_edit
+from gpufleet.capi.diff.holds import keep_held
 from gpufleet.checks.claims import Claim
 from gpufleet.checks.problems import Problem
 from gpufleet.checks.report import At, Report

@@ -7,9 +7,9 @@ from gpufleet.capi.api_server import ADMISSION, OUR_PLUGINS
 from gpufleet.capi.bindings import Pin
 from gpufleet.capi.control_plane import ROLE
 from gpufleet.capi.deployments import deployment_name
+from gpufleet.capi.diff.machine_sets import zone_of
 from gpufleet.capi.inline_secrets import with_markers
 from gpufleet.capi.labels import POOL_LABEL
-from gpufleet.capi.machine_sets import zone_of
 from gpufleet.capi.objects import Manifests
 from gpufleet.capi.plain_objects import plain
 from gpufleet.capi.scaling import MAX_SIZE

@@ -11,7 +11,7 @@ from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.config.documents import Location, StackFileError
 from gpufleet.config.yaml_reader import MAX_BYTES, UnreadableError, read_documents
 from gpufleet.importing.v1beta1 import as_v1beta2
-from gpufleet.live.kubernetes_api import ForbiddenError, KubernetesApi
+from gpufleet.management.client.kubernetes_api import ForbiddenError, KubernetesApi
 from gpufleet.values.trees import Json, map_at, map_leaves, value_at, with_value
 from gpufleet.values.wording import quoted, suggestion
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from gpufleet.capi.inline_secrets import AS_LIVE, FREE_TEXT
 from gpufleet.importing.clusters import Imported
-from gpufleet.live.keepers import keeper_of
-from gpufleet.live.snapshot import subject
+from gpufleet.management.client.snapshot import subject
+from gpufleet.management.preflight.keepers import keeper_of
 from gpufleet.values.trees import Json, leaves, map_at, name_of
 from gpufleet.values.wording import counted, listing
 

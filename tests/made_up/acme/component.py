@@ -3,9 +3,9 @@ from gpufleet.acme.args import AcmeClusterArgs
 from gpufleet.acme.plan import AcmePlan
 from gpufleet.acme.section import SECTION
 
-from gpufleet.capi.declare import DeclaredCluster
 from gpufleet.capi.objects import Manifests
-from gpufleet.live.cluster import connect
+from gpufleet.management.apply.cluster import connect
+from gpufleet.management.apply.declare import DeclaredCluster
 from gpufleet.sections.component import Component
 from gpufleet.sections.section import Entry
 

@@ -3,9 +3,9 @@ from gpufleet.acme.plan import ACME, AcmePlan
 from gpufleet.capi.api_server import ApiServer
 from gpufleet.capi.control_plane import render_cluster, render_control_plane
 from gpufleet.capi.deployments import render_deployment
+from gpufleet.capi.diff.machine_sets import machine_sets_in
 from gpufleet.capi.kubeadm import control_plane_bootstrap
 from gpufleet.capi.kubelet import Kubelet
-from gpufleet.capi.machine_sets import machine_sets_in
 from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import Manifests, Renderer
 from gpufleet.checks.references import Links

@@ -1,11 +1,11 @@
 import pulumi
 
-from gpufleet.capi.declare import DeclaredCluster
 from gpufleet.capi.objects import Manifests
 from gpufleet.gcp.cluster.args import GcpClusterArgs
 from gpufleet.gcp.cluster.plan import ClusterPlan
 from gpufleet.gcp.cluster.section import SECTION
-from gpufleet.live.cluster import connect
+from gpufleet.management.apply.cluster import connect
+from gpufleet.management.apply.declare import DeclaredCluster
 from gpufleet.sections.component import Component
 from gpufleet.sections.section import Entry
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from gpufleet.capi.machine_sets import machine_sets_of
+from gpufleet.capi.diff.machine_sets import machine_sets_of
 from gpufleet.capi.objects import Manifests
 from gpufleet.gcp.cluster.plan import ClusterPlan
 from gpufleet.gcp.costs import vm_lines

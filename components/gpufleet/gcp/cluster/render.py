@@ -10,9 +10,9 @@ from gpufleet.capi.bindings import Binding, is_bare
 from gpufleet.capi.containerd import render_registries
 from gpufleet.capi.control_plane import render_cluster, render_control_plane
 from gpufleet.capi.deployments import render_deployment
+from gpufleet.capi.diff.machine_sets import machine_sets_in
 from gpufleet.capi.gpu_operator import render_gpu_operator
 from gpufleet.capi.kubeadm import control_plane_bootstrap
-from gpufleet.capi.machine_sets import machine_sets_in
 from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import KubeObject, Manifests, Renderer
 from gpufleet.capi.own_charts import render_own_charts

@@ -1,8 +1,8 @@
 import pulumi
 
-from gpufleet.capi.declare import DeclaredCluster
 from gpufleet.capi.objects import Manifests
-from gpufleet.live.cluster import connect
+from gpufleet.management.apply.cluster import connect
+from gpufleet.management.apply.declare import DeclaredCluster
 from gpufleet.nutanix.cluster.args import NutanixClusterArgs
 from gpufleet.nutanix.cluster.plan import ClusterPlan
 from gpufleet.nutanix.cluster.section import SECTION

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpufleet.capi.addon_sets import addon_sets
-from gpufleet.capi.machine_sets import control_plane_set, pool_set, surge_of
+from gpufleet.capi.diff.addon_sets import addon_sets
+from gpufleet.capi.diff.machine_sets import control_plane_set, pool_set, surge_of
 from gpufleet.capi.objects import Manifests, by_kind_and_name
 from gpufleet.capi.scaling import declared_size, size_of
 from gpufleet.config.yaml_reader import read_map

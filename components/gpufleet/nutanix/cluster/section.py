@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpufleet.capi.machine_sets import machine_sets_of
+from gpufleet.capi.diff.machine_sets import machine_sets_of
 from gpufleet.capi.objects import Manifests
 from gpufleet.checks.report import At
 from gpufleet.machines.sets import EVERYWHERE

@@ -8,9 +8,9 @@ import pulumi
 
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.cloud_errors import CloudError
-from gpufleet.live.diagnosis import Finding, obstacles
-from gpufleet.live.kubernetes_api import KubernetesApi
-from gpufleet.live.snapshot import Snapshot, take_snapshot
+from gpufleet.management.client.kubernetes_api import KubernetesApi
+from gpufleet.management.client.snapshot import Snapshot, take_snapshot
+from gpufleet.management.status.diagnosis import Finding, obstacles
 from gpufleet.values.wording import printable
 
 # A short wait is polled often, and a long one gently.

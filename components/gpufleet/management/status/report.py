@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.holds import keep_held
+from gpufleet.capi.diff.holds import keep_held
 from gpufleet.capi.labels import DEPLOYMENT_LABEL, POOL_LABEL
 from gpufleet.capi.objects import Manifests
-from gpufleet.live.diagnosis import Finding, diagnose
-from gpufleet.live.drift import pool_drift
-from gpufleet.live.gpu_nodes import GpuNodes, inspect_gpu_nodes
-from gpufleet.live.inventory import Inventory
-from gpufleet.live.progress import CONTROL_PLANE_LABEL, Wanted, unfinished
-from gpufleet.live.snapshot import Snapshot, condition, take_snapshot
-from gpufleet.live.survey import survey
+from gpufleet.management.client.inventory import Inventory
+from gpufleet.management.client.snapshot import Snapshot, condition, take_snapshot
+from gpufleet.management.preflight.survey import survey
+from gpufleet.management.status.diagnosis import Finding, diagnose
+from gpufleet.management.status.drift import pool_drift
+from gpufleet.management.status.gpu_nodes import GpuNodes, inspect_gpu_nodes
+from gpufleet.management.status.progress import CONTROL_PLANE_LABEL, Wanted, unfinished
 from gpufleet.values.trees import Json, map_at
 
 _CONTROL_PLANE = "control-plane"

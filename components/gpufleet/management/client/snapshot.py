@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.objects import CLUSTER_LABEL, CORE
 from gpufleet.capi.settings import ClusterSettings
-from gpufleet.live.kubernetes_api import KubernetesApi
+from gpufleet.management.client.kubernetes_api import KubernetesApi
 from gpufleet.values.trees import Json, list_at
 
 # They are read in this order, an owner before what it writes. So once an owner says that it has seen an edit,

@@ -6,9 +6,9 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpufleet.capi.diff.machine_sets import deployments_by_pool
 from gpufleet.capi.identity import check_identity
 from gpufleet.capi.labels import POOL_LABEL
-from gpufleet.capi.machine_sets import deployments_by_pool
 from gpufleet.capi.objects import Find, Manifests, by_kind_and_name
 from gpufleet.checks.names import Version, version_in
 from gpufleet.checks.report import At

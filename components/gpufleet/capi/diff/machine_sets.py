@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gpufleet.capi import control_plane
-from gpufleet.capi.addon_sets import addon_sets
+from gpufleet.capi.diff.addon_sets import addon_sets
 from gpufleet.capi.labels import POOL_LABEL
 from gpufleet.capi.objects import POOL, Manifests, by_kind_and_name, essence
 from gpufleet.capi.scaling import declared_size, size_of

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from gpufleet.capi.found import ADOPTED, owner_mark
 from gpufleet.capi.inline_secrets import AS_LIVE, filled_from, has_marker, with_markers
 from gpufleet.capi.objects import PAYLOAD_KEYS, POOL, KubeObject, Manifests
 from gpufleet.capi.plain_objects import content_of, plain, with_server_set
 from gpufleet.capi.scaling import size_of
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.live.inventory import Listing
-from gpufleet.live.keepers import Keeper, keeper_of
-from gpufleet.live.progress import TOPOLOGY_POOL_LABEL
-from gpufleet.live.snapshot import subject
-from gpufleet.live.survey import Survey
+from gpufleet.management.client.inventory import Listing
+from gpufleet.management.client.snapshot import subject
+from gpufleet.management.preflight.found import ADOPTED, owner_mark
+from gpufleet.management.preflight.keepers import Keeper, keeper_of
+from gpufleet.management.preflight.survey import Survey
+from gpufleet.management.status.progress import TOPOLOGY_POOL_LABEL
 from gpufleet.values.outputs import as_secret
 from gpufleet.values.trees import Json, map_at, unequal_fields, value_at, with_value
 from gpufleet.values.wording import brief, listing

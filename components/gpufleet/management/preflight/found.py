@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from gpufleet.capi.machine_sets import deployments_by_pool
+from gpufleet.capi.diff.machine_sets import deployments_by_pool
 from gpufleet.capi.objects import FORCE, KubeObject, Manifests, essence
 from gpufleet.capi.scaling import size_of
 from gpufleet.checks.names import version_in

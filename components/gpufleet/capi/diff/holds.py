@@ -9,9 +9,9 @@ from typing import Any
 
 from gpufleet.capi import gpu_operator
 from gpufleet.capi.addons import values_of, values_template
-from gpufleet.capi.edits import Before
+from gpufleet.capi.diff.edits import Before
+from gpufleet.capi.diff.machine_sets import deployments_by_pool, zone_of
 from gpufleet.capi.labels import is_synced, joined, split_labels
-from gpufleet.capi.machine_sets import deployments_by_pool, zone_of
 from gpufleet.capi.objects import KubeObject, Manifests, by_kind_and_name
 from gpufleet.capi.pool import HINT, Pool
 from gpufleet.checks.names import Version, version_in

@@ -6,12 +6,12 @@ from typing import Any, Protocol
 
 import pulumi
 
-from gpufleet.capi.found import ADOPTED, MADE_AT, Found, owner_mark, released_mark
 from gpufleet.capi.identity import check_identity
 from gpufleet.capi.objects import FIELD_MANAGER, PAYLOAD_KEYS, WAIT_FOR, KubeObject, Manifests, SecretName
-from gpufleet.capi.resources import Applied
 from gpufleet.checks.report import At
 from gpufleet.machines.guard import declare_guard
+from gpufleet.management.apply.resources import Applied
+from gpufleet.management.preflight.found import ADOPTED, MADE_AT, Found, owner_mark, released_mark
 from gpufleet.values.outputs import stack_name, when_known
 from gpufleet.values.trees import Json, map_leaves, value_at, with_value
 

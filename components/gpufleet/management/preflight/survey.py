@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpufleet.capi.edits import Before, versions_in
-from gpufleet.capi.found import OWNER, REVISION, Found, is_released, mark_of, released_mark
+from gpufleet.capi.diff.edits import Before, versions_in
 from gpufleet.capi.objects import CORE, DELETION_POLICY, PAYLOAD_KEYS, Manifests
 from gpufleet.checks.names import version_in
-from gpufleet.live.drift import edited_by_hand
-from gpufleet.live.inventory import Inventory, Listing
-from gpufleet.live.kubernetes_api import ForbiddenError
-from gpufleet.live.managed_fields import managers_of, set_by_us
-from gpufleet.live.progress import CONTROL_PLANE_LABEL
-from gpufleet.live.snapshot import api_versions
+from gpufleet.management.client.inventory import Inventory, Listing
+from gpufleet.management.client.kubernetes_api import ForbiddenError
+from gpufleet.management.client.managed_fields import managers_of, set_by_us
+from gpufleet.management.client.snapshot import api_versions
+from gpufleet.management.preflight.found import OWNER, REVISION, Found, is_released, mark_of, released_mark
+from gpufleet.management.status.drift import edited_by_hand
+from gpufleet.management.status.progress import CONTROL_PLANE_LABEL
 from gpufleet.values.trees import Json, map_at, value_at
 
 # An edit can remove the last object of one of these kinds, so they are read even if the file has none.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpufleet.capi.infrastructure import Cause, Infrastructure
-from gpufleet.live.snapshot import Snapshot, condition, message_of, subject
+from gpufleet.management.client.snapshot import Snapshot, condition, message_of, subject
 from gpufleet.values.trees import Json, value_at
 from gpufleet.values.wording import listing
 

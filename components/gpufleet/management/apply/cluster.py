@@ -6,15 +6,21 @@ from collections.abc import Sequence
 
 import pulumi
 
-from gpufleet.capi.declare import LiveCluster
 from gpufleet.capi.objects import Manifests
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.rules import Rule
-from gpufleet.live.management import UNREAD, Admitted, Management
-from gpufleet.live.narration import adoptions, changes_to, edits_by_hand, leftovers
-from gpufleet.live.ownership import other_owner
-from gpufleet.live.progress import Wanted, unfilled_zones, unfinished, unfinished_control_plane, unfinished_upgrade
-from gpufleet.live.wait import Wait
+from gpufleet.management.apply.declare import LiveCluster
+from gpufleet.management.apply.wait import Wait
+from gpufleet.management.preflight.management import UNREAD, Admitted, Management
+from gpufleet.management.preflight.narration import adoptions, changes_to, edits_by_hand, leftovers
+from gpufleet.management.preflight.ownership import other_owner
+from gpufleet.management.status.progress import (
+    Wanted,
+    unfilled_zones,
+    unfinished,
+    unfinished_control_plane,
+    unfinished_upgrade,
+)
 from gpufleet.values.outputs import when_known
 from gpufleet.values.trees import Json, value_at
 from gpufleet.values.wording import printable

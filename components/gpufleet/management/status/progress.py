@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gpufleet.capi.labels import DEPLOYMENT_LABEL
 from gpufleet.capi.objects import Manifests
-from gpufleet.live.snapshot import Snapshot, condition, is_owned_by, message_of, subject
+from gpufleet.management.client.snapshot import Snapshot, condition, is_owned_by, message_of, subject
 from gpufleet.values.trees import Json, value_at
 
 CHART_LABEL = "helmreleaseproxy.addons.cluster.x-k8s.io/helmchartproxy-name"

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 import pulumi
 
-from gpufleet.capi.edits import check_edit
-from gpufleet.capi.holds import keep_held
+from gpufleet.capi.diff.edits import check_edit
+from gpufleet.capi.diff.holds import keep_held
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.objects import Manifests
-from gpufleet.capi.resources import provider_config
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.live import adoption, ownership
-from gpufleet.live.inventory import Inventory
-from gpufleet.live.kubernetes_api import BusyError, ForbiddenError, KubernetesApi
-from gpufleet.live.survey import Survey, survey
+from gpufleet.management.apply.resources import provider_config
+from gpufleet.management.client.inventory import Inventory
+from gpufleet.management.client.kubernetes_api import BusyError, ForbiddenError, KubernetesApi
+from gpufleet.management.preflight import adoption, ownership
+from gpufleet.management.preflight.survey import Survey, survey
 from gpufleet.pulumi_internals import block_on, is_mocked
 from gpufleet.values.trees import Json
 from gpufleet.values.wording import listing

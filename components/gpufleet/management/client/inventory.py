@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gpufleet.capi.objects import CLUSTER_LABEL
-from gpufleet.live.kubernetes_api import BusyError, ForbiddenError, KubernetesApi
+from gpufleet.management.client.kubernetes_api import BusyError, ForbiddenError, KubernetesApi
 from gpufleet.values.trees import Json, map_at
 
 _PARALLEL_READS = 4

@@ -6,10 +6,10 @@ from typing import Any
 from gpufleet.capi.objects import Manifests, essence
 from gpufleet.checks.losses import Loss, losses
 from gpufleet.checks.references import Placeholder
-from gpufleet.live.diagnosis import Finding
-from gpufleet.live.managed_fields import set_by_others
-from gpufleet.live.progress import TOPOLOGY_POOL_LABEL
-from gpufleet.live.snapshot import Snapshot, subject
+from gpufleet.management.client.managed_fields import set_by_others
+from gpufleet.management.client.snapshot import Snapshot, subject
+from gpufleet.management.status.diagnosis import Finding
+from gpufleet.management.status.progress import TOPOLOGY_POOL_LABEL
 from gpufleet.values.outputs import is_output
 from gpufleet.values.trees import Json, leaves, list_at, map_at, map_leaves, value_at, with_value
 from gpufleet.values.wording import brief, listing

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from gpufleet.capi.labels import POOL_LABEL
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.cloud_errors import CloudError
-from gpufleet.live.diagnosis import Finding
-from gpufleet.live.kubernetes_api import KubernetesApi
-from gpufleet.live.snapshot import Snapshot, condition
+from gpufleet.management.client.kubernetes_api import KubernetesApi
+from gpufleet.management.client.snapshot import Snapshot, condition
+from gpufleet.management.status.diagnosis import Finding
 from gpufleet.nvidia.operator import NAMESPACE
 from gpufleet.values.trees import Json, value_at
 

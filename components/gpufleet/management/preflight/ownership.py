@@ -8,16 +8,16 @@ its objects the field manager must do.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.found import is_released, mark_of, owner_mark
 from gpufleet.capi.identity import check_identity
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.objects import CORE, PAYLOAD_KEYS, Manifests, cluster_name_of
 from gpufleet.checks.claims import Claim, Use
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.live.inventory import Inventory, Listing
-from gpufleet.live.managed_fields import managers_of
-from gpufleet.live.survey import Survey
+from gpufleet.management.client.inventory import Inventory, Listing
+from gpufleet.management.client.managed_fields import managers_of
+from gpufleet.management.preflight.found import is_released, mark_of, owner_mark
+from gpufleet.management.preflight.survey import Survey
 from gpufleet.values.outputs import stack_name
 from gpufleet.values.trees import Json, map_at
 from gpufleet.values.wording import listing

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpufleet.capi.found import is_applied, secret_data
 from gpufleet.capi.objects import Manifests, by_kind_and_name
-from gpufleet.live.drift import REAPPLY, describe, edited_by_hand
-from gpufleet.live.snapshot import subject
-from gpufleet.live.survey import Survey
 from gpufleet.machines.changes import Change, compare
 from gpufleet.machines.sets import Action
+from gpufleet.management.client.snapshot import subject
+from gpufleet.management.preflight.found import is_applied, secret_data
+from gpufleet.management.preflight.survey import Survey
+from gpufleet.management.status.drift import REAPPLY, describe, edited_by_hand
 from gpufleet.values.trees import Json
 from gpufleet.values.wording import listing
 

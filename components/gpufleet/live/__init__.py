@@ -1,1 +1,0 @@
-"""Reads a management cluster: what is ready, what is missing, and why."""

@@ -1,0 +1,1 @@
+"""Turns a checked cluster into Pulumi resources, and waits for it."""

@@ -1,0 +1,1 @@
+"""Reads objects from a management cluster and from its workload clusters."""

@@ -1,0 +1,1 @@
+"""Tells how far a cluster has come, and what holds it up."""
