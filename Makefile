@@ -32,6 +32,7 @@ e2e: conda $(READY)
 e2e-long: conda $(READY)
 	$(BIN)/python -m sandbox install
 	$(BIN)/pytest -v -n 3 --dist loadfile tests/e2e_long
+	GPUFLEET_CLUSTER_API=v1.12 $(BIN)/pytest -v -n 2 --dist loadfile tests/e2e/test_nutanix_cluster.py tests/e2e_long/test_topology.py
 
 node-test: conda $(READY)
 	$(BIN)/python -m sandbox install-node

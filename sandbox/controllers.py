@@ -30,8 +30,8 @@ _MANAGERS = [
     _Manager("capi", tools.CLUSTER_API, _TOPOLOGY),
     _Manager("kubeadm-bootstrap", tools.CLUSTER_API),
     _Manager("kubeadm-control-plane", tools.CLUSTER_API, _TOPOLOGY),
-    _Manager("capg", tools.CLUSTER_API),
-    _Manager("caaph", tools.HELM_ADDON),
+    _Manager("capg", tools.PROVIDERS),
+    _Manager("caaph", tools.PROVIDERS),
 ]
 
 

@@ -43,8 +43,8 @@ class GoModule:
     name: str
     programs: Mapping[str, str]
     """The package of each program."""
-    with_config: Sequence[str] = field(default=())
-    """The programs whose CRDs and webhook registrations are kept beside them."""
+    with_config: bool = False
+    """Whether each program's CRDs and webhook registrations are kept beside it."""
     folders: Mapping[str, str] = field(default_factory=dict)
     """Folders to keep beside the programs, each by its path from the first program's package."""
     cgo: bool = False
@@ -67,8 +67,8 @@ class GoModule:
             for program, package in self.programs.items():
                 command = [go, "build", *_GO_FLAGS, "-o", str(target / "bin" / program), package]
                 run_step(f"building {program}", command, source, _GO_VARIABLES | compiler)
-            for program in self.with_config:
-                config = folder_of(self.programs[program]) / "config"
+            for program, package in self.programs.items() if self.with_config else ():
+                config = folder_of(package) / "config"
                 (kept := target / "config" / program).mkdir(parents=True)
                 for manifest in [*config.glob("crd/bases/*.yaml"), config / "webhook/manifests.yaml"]:
                     shutil.copyfile(manifest, kept / manifest.name)
@@ -110,14 +110,22 @@ WORKFLOW_TOOLS = Conda("workflow", ["actionlint=1.7", "shellcheck", "gh=2"])
 _GCC = Conda("gcc", ["gcc"])
 _GO = Conda("go", [f"go-nocgo={_GO_VERSION[0]}.{_GO_VERSION[1]}"])
 
-_CONTROLLERS = {
-    "capi": "sigs.k8s.io/cluster-api",
+_KUBEADM = {
     "kubeadm-bootstrap": "sigs.k8s.io/cluster-api/bootstrap/kubeadm",
     "kubeadm-control-plane": "sigs.k8s.io/cluster-api/controlplane/kubeadm",
-    "capg": "sigs.k8s.io/cluster-api-provider-gcp",
 }
-CLUSTER_API = GoModule("cluster-api", _CONTROLLERS, list(_CONTROLLERS))
-HELM_ADDON = GoModule("helm-addon", {"caaph": "sigs.k8s.io/cluster-api-addon-provider-helm"}, ["caaph"])
+_CLUSTER_APIS = {
+    "v1.14": GoModule("cluster-api", {"capi": "sigs.k8s.io/cluster-api/core", **_KUBEADM}, with_config=True),
+    # Nutanix needs this older one, so `make e2e-long` runs some tests on it.
+    "v1.12": GoModule("cluster-api-v1.12", {"capi": "sigs.k8s.io/cluster-api", **_KUBEADM}, with_config=True),
+}
+CLUSTER_API = _CLUSTER_APIS[os.environ.get("GPUFLEET_CLUSTER_API", "v1.14")]
+# These two are built against the same libraries, so one module compiles those once.
+PROVIDERS = GoModule(
+    "providers",
+    {"capg": "sigs.k8s.io/cluster-api-provider-gcp", "caaph": "sigs.k8s.io/cluster-api-addon-provider-helm"},
+    with_config=True,
+)
 KUBERNETES_PROVIDER = GoModule("kubernetes-provider", {"pulumi-resource-kubernetes": "."})
 KUBERNETES_PLUGIN = Plugin("kubernetes", "4.25.0", KUBERNETES_PROVIDER)
 RECENT_PULUMI = GoModule("pulumi", {"pulumi": "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi"})
@@ -136,7 +144,7 @@ CONTAINER_RUNTIME = GoModule(
 )
 
 Tool = Conda | GoModule | Plugin
-FOR_DEMO: Sequence[Tool] = (KUBERNETES, PULUMI, BUBBLEWRAP, KUBERNETES_PLUGIN, CLUSTER_API, HELM_ADDON, GPU_OPERATOR)
+FOR_DEMO: Sequence[Tool] = (KUBERNETES, PULUMI, BUBBLEWRAP, KUBERNETES_PLUGIN, CLUSTER_API, PROVIDERS, GPU_OPERATOR)
 # The provider is built first, so that the tests download none, and run the same one on every machine.
 FOR_TESTS: Sequence[Tool] = (KUBERNETES_PROVIDER, *FOR_DEMO, OPENTOFU, CONTAINER_RUNTIME, RECENT_PULUMI, WORKFLOW_TOOLS)
 
