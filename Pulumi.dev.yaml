@@ -5,13 +5,12 @@ config:
   kubernetes:context: gpufleet-sandbox
   gpufleet:gcpClusters:
     train:
-      edition: 2
       project: gpufleet-sandbox
       region: us-central1
-      kubernetesVersion: v1.34.3
+      kubernetesVersion: v1.36.8
       deletionProtection: false
       machineDefaults:
-        image: projects/gpufleet-sandbox/global/images/capi-ubuntu-2404-v1-34-3
+        image: projects/gpufleet-sandbox/global/images/capi-ubuntu-2404-v1-36-8
       pools:
         v100:
           machineType: n1-standard-8
@@ -26,8 +25,7 @@ config:
           sharing: {timeSlices: 4}
   gpufleet:nutanixClusters:
     edge:
-      edition: 2
-      kubernetesVersion: v1.34.3
+      kubernetesVersion: v1.36.8
       deletionProtection: false
       # CAREN does not run in the sandbox: the API server accepts this cluster, and no machine follows.
       wait: false
@@ -39,7 +37,7 @@ config:
       machineDefaults:
         prismElement: pe-1
         subnets: [vlan-10]
-        image: ubuntu-2404-kube-v1.34.3
+        image: ubuntu-2404-kube-v1.36.8
       controlPlane: {replicas: 3}
       pools:
         md-0:

@@ -17,11 +17,10 @@ def write_fleet(path: Path, clusters: int, pools_each: int = 10) -> Path:
         for number in range(pools_each)
     }
     cluster = {
-        "edition": 2,
         "project": "acme-ml",
         "region": "us-central1",
-        "kubernetesVersion": "v1.34.3",
-        "machineDefaults": {"image": "capi-ubuntu-2404-v1-34-3", "zones": ["us-central1-a"]},
+        "kubernetesVersion": "v1.36.8",
+        "machineDefaults": {"image": "capi-ubuntu-2404-v1-36-8", "zones": ["us-central1-a"]},
         "pools": pools,
     }
     entries = {f"cluster-{number}": cluster for number in range(clusters)}

@@ -2,7 +2,6 @@
 config:
   gpufleet:gcpTemplates:
     pretrain:
-      edition: 2
       project: acme-ml
       region: us-central1
       gpu: {type: h100, count: 8}
@@ -13,4 +12,4 @@ config:
         #!/bin/bash
         nvidia-smi
   gpufleet:gcpGroups:
-    pretrain: {edition: 2, templateRef: pretrain, zones: [us-central1-a, us-central1-b], replicas: 2}
+    pretrain: {templateRef: pretrain, zones: [us-central1-a, us-central1-b], replicas: 2}

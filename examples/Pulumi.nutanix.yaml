@@ -3,13 +3,12 @@ config:
   kubernetes:context: management
   gpufleet:nutanixImages:
     gpu-node:
-      edition: 2
       prism: &prism {url: "https://prism.example.com:9440", credentials: prism}
-      kubernetesVersion: v1.34.3
+      kubernetesVersion: v1.36.8
       <<: &machine
         prismElement: pe-1
         subnets: [vlan-10]
-        image: ubuntu-2404-kube-v1.34.3
+        image: ubuntu-2404-kube-v1.36.8
       gpu: {name: Ampere 40}
       build:
         steps:
@@ -17,8 +16,7 @@ config:
           - run: systemctl enable nvidia-persistenced
   gpufleet:nutanixClusters:
     edge:
-      edition: 2
-      kubernetesVersion: v1.34.3
+      kubernetesVersion: v1.36.8
       prism: *prism
       controlPlaneEndpoint: {host: 10.0.0.50}
       driver: {source: image}

@@ -5,10 +5,9 @@ config:
   gcp:project: acme-ml
   gpufleet:gcpClusters:
     train:
-      edition: 2
       project: acme-ml
       region: us-central1
-      kubernetesVersion: v1.34.3
+      kubernetesVersion: v1.36.8
       clusterLabels: {env: prod}
       credentials: google
       serviceAccount: nodes@acme-ml.iam.gserviceaccount.com
@@ -20,7 +19,7 @@ config:
         - {url: us-central1-docker.pkg.dev}    # as the node's own account
         - {url: docker.io, credentials: dockerhub}
       machineDefaults:
-        image: projects/acme-ml/global/images/capi-ubuntu-2404-v1-34-3
+        image: projects/acme-ml/global/images/capi-ubuntu-2404-v1-36-8
         cloudLabels: {team: ml, env: prod}
       controlPlane:
         replicas: 3
@@ -56,10 +55,9 @@ config:
         storage: true
         autoscaler: {extraArgs: {scale-down-unneeded-time: 20m}}
         charts: &charts
-          kueue: {repoUrl: "oci://registry.k8s.io/kueue/charts", version: 0.14.2, namespace: kueue-system}
+          kube-state-metrics: {repoUrl: "https://prometheus-community.github.io/helm-charts", version: 8.5.0}
   gpufleet:gcpTemplates:
     render:
-      edition: 2
       machineType: n1-standard-8
       gpu: {type: v100, count: 1}
       provisioning: preemptible
@@ -67,11 +65,10 @@ config:
       zones: [us-central1-a]
       bootDisk: {type: pd-balanced, sizeGib: 100}
   gpufleet:gcpGroups:
-    render: {edition: 2, templateRef: render, replicas: 2}
+    render: {templateRef: render, replicas: 2}
   gpufleet:nutanixClusters:
     edge:
-      edition: 2
-      kubernetesVersion: v1.34.3
+      kubernetesVersion: v1.36.8
       clusterLabels: {env: prod}
       prism: &prism {url: "https://prism.example.com:9440", credentials: prism}
       controlPlaneEndpoint: {host: 10.0.0.50}
@@ -99,14 +96,12 @@ config:
         charts: *charts
   gpufleet:nutanixImages:
     ubuntu:
-      edition: 2
       prism: *prism
-      kubernetesVersion: v1.34.3
-      url: https://images.example.com/ubuntu-2404-kube-v1.34.3.qcow2
+      kubernetesVersion: v1.36.8
+      url: https://images.example.com/ubuntu-2404-kube-v1.36.8.qcow2
       checksum: 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
   gpufleet:nutanixVms:
     workstation:
-      edition: 2
       prism: *prism
       prismElement: pe-1
       subnets: [vlan-10]

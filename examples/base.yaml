@@ -2,13 +2,12 @@
 config:
   gpufleet:gcpClusters:
     train:
-      edition: 2
       project: acme-ml
       region: us-central1
-      kubernetesVersion: v1.34.3
+      kubernetesVersion: v1.36.8
       network: {name: shared, subnet: ml-us-central1, egress: existing-nat}
       machineDefaults:
-        image: projects/acme-ml/global/images/capi-ubuntu-2404-v1-34-3
+        image: projects/acme-ml/global/images/capi-ubuntu-2404-v1-36-8
         zones: [us-central1-a, us-central1-b]
       pools:
         l4: {gpu: {type: l4}, provisioning: spot, autoscaling: {min: 0, max: 8}}

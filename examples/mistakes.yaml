@@ -2,11 +2,9 @@
 config:
   gpufleet:gcpTemplates:
     render:
-      edition: 2
       publicIp: true
       gpu: {type: v100, count: 3}
     serve:
-      edition: 2
       gpu: {type: l4}
       bootDisk: {type: pd-standard}
       provisoning: spot

@@ -22,7 +22,7 @@ class ChartRepositories:
         self._files = {
             **_repository(f"{_NVIDIA}/nvidia", operator, "v26.7.0"),
             # Calico's chart is in no Go module.
-            **_repository(f"{_TIGERA}/calico/charts", _stand_in("tigera-operator"), "v3.31.4"),
+            **_repository(f"{_TIGERA}/calico/charts", _stand_in("tigera-operator"), "v3.31.4", "v3.31.7"),
             **_repository(USERS_HOST, _stand_in("sample"), "1.0.0", "1.1.0"),
         }
 

@@ -58,6 +58,7 @@ class Sandbox:
             "GOOGLE_COMPUTE_CUSTOM_ENDPOINT": f"{self.compute.url}/compute/v1/",
             "GOOGLE_RESOURCE_MANAGER_CUSTOM_ENDPOINT": f"{self.compute.url}/manager/v1/",
             "GOOGLE_SERVICE_USAGE_CUSTOM_ENDPOINT": f"{self.compute.url}/manager/v1/",
+            "GOOGLE_ORG_POLICY_CUSTOM_ENDPOINT": f"{self.compute.url}/manager/v1/",
             "GOOGLE_OAUTH_ACCESS_TOKEN": self.compute.token,
             "REQUESTS_CA_BUNDLE": self.compute.authority,
         }

@@ -37,7 +37,7 @@ def install_class(api: Api, namespace: str) -> None:
     anything = template("StandInTemplate")
     spec = {
         "infrastructure": anything,
-        "controlPlane": template("StandInPlaneTemplate"),
+        "controlPlane": template("StandInPlaneTemplate") | {"machineInfrastructure": anything},
         "workers": {
             "machineDeployments": [{"class": "default-worker", "bootstrap": anything, "infrastructure": anything}]
         },

@@ -10,13 +10,13 @@ from typing import Any
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.checks.fields import descriptions_of, fields_of
 from gpufleet.checks.rules import Rule
-from gpufleet.editions import changed_defaults, edition_numbered, newest_edition
 from gpufleet.fleet.args import SETTINGS
 from gpufleet.fleet.schema import is_given_by_name, stack_schema
 from gpufleet.fleet.sections import SECTIONS
 from gpufleet.gcp.args import GcpMachineArgs, GcpVmArgs
 from gpufleet.host import Host
 from gpufleet.nutanix.args import AhvMachineArgs, NutanixMachineArgs
+from gpufleet.pins import pins
 from gpufleet.sections.component import output_names
 from gpufleet.values.outputs import TextInput
 from gpufleet.values.wording import camel_case
@@ -25,7 +25,6 @@ ROOT = Path(__file__).parent.parent
 _SCALARS = {str: "text", TextInput: "text†", int: "integer", float: "number", bool: "boolean", Any: "anything"}
 # The larger of each pair comes first, since a record links to the first one that it extends.
 _MACHINES = (GcpMachineArgs, GcpVmArgs, NutanixMachineArgs, AhvMachineArgs)
-_GENERATED = "<!-- The rest is generated from editions.toml by `make generate`. -->"
 _INTRODUCTION = """\
 # Reference
 
@@ -50,37 +49,25 @@ error into a warning. That is for findings that rest on dated facts or on a gues
 
 
 def generated_files() -> dict[Path, str]:
-    editions = ROOT / "docs/editions.md"
     return {
-        editions: editions.read_text(encoding="utf-8").partition(_GENERATED)[0] + "\n".join(_editions()) + "\n",
         ROOT / "components/gpufleet/stack.schema.json": json.dumps(stack_schema(), indent=2) + "\n",
-        ROOT / "docs/reference.md": "\n".join(_reference()) + "\n",
+        ROOT / "docs/reference.md": "\n".join([*_reference(), *_pinned_versions()]) + "\n",
         ROOT / "docs/rules.md": "\n".join(_rules()) + "\n",
         ROOT / "tests/snapshots/provider-schema.json": json.dumps(json.loads(Host().schema or ""), indent=1) + "\n",
     }
 
 
-def _editions() -> Iterator[str]:
-    yield _GENERATED
-    numbers = range(1, newest_edition() + 1)
-    for number in numbers[1:]:
-        yield f"\n## Edition {number}\n\n| default | why | in | rolls |\n|---|---|---|---|"
-        for change in changed_defaults():
-            if str(number) in change.values:
-                sections = ", ".join(f"`{section}`" for section in change.sections)
-                yield f"| {change.what} | {change.why} | {sections} | {change.rolls} |"
-    yield "\n## Pinned versions\n\n| edition | GPU Operator | driver | Calico | cloud controller | autoscaler |"
-    yield "|---|---|---|---|---|---|"
-    for edition in map(edition_numbered, numbers):
-        by_minor = (", ".join(tags.values()) for tags in (edition.cloud_controller_tags, edition.autoscaler_tags))
-        cells = [
-            str(edition.number),
-            edition.gpu_operator_chart,
-            edition.driver_version,
-            edition.calico_chart,
-            *by_minor,
-        ]
-        yield f"| {' | '.join(cells)} |"
+def _pinned_versions() -> Iterator[str]:
+    pinned = pins()
+    yield f"\n## Pinned versions\n\nA stack that names no version gets these. They were chosen on {pinned.as_of}.\n"
+    yield f"- GPU Operator: {pinned.gpu_operator_chart}"
+    yield f"- NVIDIA driver: {pinned.driver_version}"
+    yield f"- Calico: {pinned.calico_chart}\n"
+    yield "| Kubernetes | newest release | fixes end | cloud controller | autoscaler |\n|---|---|---|---|---|"
+    for minor, release in pinned.kubernetes_releases.items():
+        tags = (each.get(str(minor), "") for each in (pinned.cloud_controller_tags, pinned.autoscaler_tags))
+        yield f"| 1.{minor} | 1.{minor}.{release.newest_patch} | {release.end_of_life} | {' | '.join(tags)} |"
+    yield "\nWhere a cell is empty, the cluster gets the nearest release in that column."
 
 
 def _rules() -> Iterator[str]:

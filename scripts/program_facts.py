@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from gpufleet.editions import edition_numbered, newest_edition
+from gpufleet.pins import pins
 from sandbox import tools
 
 _ROOT = Path(__file__).parent.parent
@@ -32,7 +32,7 @@ _SHARED_FLAGS = {
 def record(autoscaler_clone: Path) -> None:
     """AUTOSCALER_CLONE is a git clone of kubernetes/autoscaler. The API server is the sandbox's."""
     flags, priority = api_server_facts(), {}
-    for tag in edition_numbered(newest_edition()).autoscaler_tags.values():
+    for tag in dict.fromkeys(pins().autoscaler_tags.values()):
         source = _Source(autoscaler_clone, tag)
         defined = re.findall(r'(?:flag\.(\w+)|multiStringFlag)\(\s*"([-\w]+)"', source.read("config/flags/flags.go"))
         own = {name: _type(kind or "text") for kind, name in defined}

@@ -14,6 +14,7 @@ from sandbox.pki import issue_certificates
 from sandbox.prism.showroom import furnished_prism
 from sandbox.processes import closed_network
 from sandbox.web import Server
+from tests.management import Api
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -34,6 +35,13 @@ def nothing_reaches_a_real_cloud(monkeypatch):
 
 
 @pytest.fixture
+def as_in_a_real_run(monkeypatch):
+    """Lets a program on mocks ask the simulated clouds. Its management cluster is empty."""
+    monkeypatch.setattr("gpufleet.pulumi_internals.is_mocked", lambda: False)
+    monkeypatch.setattr("gpufleet.management.preflight.management.KubernetesApi", lambda config: Api())
+
+
+@pytest.fixture
 def prism(tmp_path):
     """Three hosts, with 2, 2 and 0 cards."""
     with contextlib.closing(furnished_prism(tmp_path / "pki")) as central:
@@ -46,12 +54,11 @@ def project(tmp_path, monkeypatch):
     api, certificates = ComputeApi(), issue_certificates(tmp_path)
     server = Server(api.answer, certificates)
     monkeypatch.setenv("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", f"{server.url}/compute/v1/")
-    for service in "RESOURCE_MANAGER", "SERVICE_USAGE":
+    for service in "RESOURCE_MANAGER", "SERVICE_USAGE", "ORG_POLICY":
         monkeypatch.setenv(f"GOOGLE_{service}_CUSTOM_ENDPOINT", f"{server.url}/manager/v1/")
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", api.token)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificates.authority))
     api.projects["acme-ml"] = project = Project("acme-ml")
-    project.insert("global/images", {"name": "capi-ubuntu-2404-v1-34-3", "diskSizeGb": "20"})
     yield project
     server.close()
 

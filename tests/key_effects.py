@@ -50,10 +50,11 @@ NOT_ON_A_CONTROL_PLANE = r"error: \S+controlPlane.gpu: no workload"
 
 
 def chart(name):
+    version = "v3.30.9" if name == "cni" else "v99.1.2"
     return {
         f"addons.{name}.enabled": E(False, rf"\A(?!.*HelmChartProxy\S+/{'cni' if name == 'cni' else 'gpu-operator'})"),
         f"addons.{name}.repoUrl": E("oci://canary.invalid", "repoURL:oci://canary"),
-        f"addons.{name}.version": E("v99.1.2", "version:v99.1.2"),
+        f"addons.{name}.version": E(version, f"version:{version}"),
         f"addons.{name}.values": E({"canary": 1}, "canary: 1"),
     }
 
@@ -69,10 +70,10 @@ def step(**keys):
 # A key takes the effect whose name is the longest end of its path. A name may start with its section.
 EFFECTS = {
     # Any entry
-    "edition": E(2, r"\A(?!.*\[edition\])", {"edition": None}),
+    "edition": E("two", r"edition: expected"),
     "liveChecks": E(True, "asks_cloud:true", {"liveChecks": False}),
     # Any cluster
-    "kubernetesVersion": E("v1.34.3+canary", r"version:v1.34.3\+canary"),
+    "kubernetesVersion": E("v1.36.8+canary", r"version:v1.36.8\+canary"),
     "clusterName": E("canary", "cluster-name:canary"),
     "namespace": E("canary", "namespace:canary"),
     "podCidr": E("172.16.0.0/16", r"pods:{cidrBlocks:\[172.16"),
@@ -107,7 +108,7 @@ EFFECTS = {
     "adopt.pools.machineTemplate": E("canary", "machineTemplate: expected a name and a hash", bound(name="a")),
     "adopt.pools.bootstrapTemplate": E("canary", "bootstrapTemplate: expected a name and a hash", bound(name="a")),
     "adopt.pools.accelerator": E("canary/a", "type:canary/nvidia-l4", bound(name="a", zone=A)),
-    "adopt.pools.heldVersion": E("v1.33.7", "version:v1.33.7", bound() | {"pools": {"gpu": {"holdUpgrade": True}}}),
+    "adopt.pools.heldVersion": E("v1.35.7", "version:v1.35.7", bound() | {"pools": {"gpu": {"holdUpgrade": True}}}),
     "adopt.pools.inherits": E("canary", "inherits: expected a name and a hash", bound()),
     "controlPlane.patches.kind": E("Canary", "no object here has the kind 'Canary'", ON_THE_PLANE),
     "controlPlane.patches.merge": E({"spec": {"canary": 77}}, "canary:77", ON_THE_PLANE),
@@ -125,7 +126,8 @@ EFFECTS = {
             }
         },
     ),
-    "wait": E(False, r"\A(?!.*waitFor)"),
+    "wait": E(False, "waits:false"),
+    "renew": E("canary", r"renew:\[canary"),
     "createTimeoutSeconds": E(77, "create:77s"),
     "deleteTimeoutSeconds": E(77, "delete:77s"),
     "sshUsers.name": E("canary", "name:canary", OPS),
@@ -197,7 +199,7 @@ EFFECTS = {
     "taints.effect": E("NoExecute", "effect:NoExecute", TAINTED),
     "gpuTaint": E(True, "key:nvidia.com/gpu", {"gpuTaint": False}),
     "priority": E(77, r"\\n +77:", SCALED),
-    "healthCheck.enabled": E(True, "unhealthyNodeConditions", {"healthCheck": {"enabled": False}}),
+    "healthCheck.enabled": E(True, "(unhealthyNodeConditions.*){2}", {"healthCheck": {"enabled": False}}),
     "healthCheck.startupSeconds": E(777, "nodeStartupTimeoutSeconds:777"),
     "healthCheck.notReadySeconds": E(777, "status:False,timeoutSeconds:777"),
     "healthCheck.silentSeconds": E(777, "status:Unknown,timeoutSeconds:777"),
@@ -318,7 +320,7 @@ EFFECTS = {
     "vcpuSockets": E(7, "(?i)(vcpu_?sockets|numSockets):7"),
     "vcpusPerSocket": E(7, "(?i)(vcpus|cores)_?per_?socket:7"),
     "memoryGib": E(77, f"memory(Size|_gib):77|memorySizeBytes:{77 * 2**30}"),
-    "nutanix.image": E("canary-ubuntu-2404-v1.34.3", "(name|image|imageExtId):canary"),
+    "nutanix.image": E("canary-ubuntu-2404-v1.36.8", "(name|image|imageExtId):canary"),
     "nutanix.gpu.count": E(2, r"count:2|gpus(es)?:\[{[^]]*},{"),
     "nutanix.project": E("canary", "(name|project|extId):canary"),
     "categories": E({"Team": "canary"}, "(value|Team|extId):canary"),
@@ -343,7 +345,7 @@ EFFECTS = {
     "nutanixClusters.driver.signed": E(True, r"warning: \S+driver.signed"),
     # Images and VMs on Nutanix
     "userData": E("#!canary", "value:IyFjYW5hcnk="),
-    "nutanixImages.kubernetesVersion": E("v1.34.3", "name:x-kube-v1.34.3"),
+    "nutanixImages.kubernetesVersion": E("v1.36.8", "name:x-kube-v1.36.8"),
     "nutanixImages.os": E("plan9", "is not a system"),
     "url": E("https://canary.invalid/a.img", "url:https://canary", {"image": None}),
     "checksum": E(SHA256, f"checksum:{SHA256}", {"image": None, "url": "https://images.invalid/a.img"}),

@@ -38,6 +38,9 @@ class Result:
     resources: list = field(default_factory=list)
     reads: list = field(default_factory=list)
     warnings: list = field(default_factory=list)
+    notes: list = field(default_factory=list)
+    outputs: dict = field(default_factory=dict)
+    """By the name of each component, the outputs that it registered."""
 
     def of(self, kind):
         return [resource for resource in self.resources if resource.kind == kind]
@@ -90,6 +93,10 @@ class _Monitor(mocks.MockMonitor):
             self._result.resources.append(Registered(response.urn, request))
         return response
 
+    def RegisterResourceOutputs(self, request):
+        self._result.outputs[request.urn.rpartition("::")[2]] = revealed(json_format.MessageToDict(request.outputs))
+        return super().RegisterResourceOutputs(request)
+
     def ReadResource(self, request):
         self._result.reads.append(request)
         return super().ReadResource(request)
@@ -103,6 +110,8 @@ class _Engine(mocks.MockEngine):
     def Log(self, request):
         if request.severity == 2:
             self._result.warnings.append(request.message)
+        elif request.severity == 1:
+            self._result.notes.append(request.message)
 
 
 def run(program, *, preview=False, config=None, secret_keys=(), stored=None, ids=None, result=None):

@@ -28,12 +28,20 @@ OPTIONS = (
 
 def record(values, folder, silenced, placement=None):
     """Each resource's inputs and options, by URN. `silenced` are the functions that would ask a cloud."""
+    return rows_of(run(values, folder, silenced, placement))
+
+
+def run(values, folder, silenced, placement=None, **options):
     with contextlib.ExitStack() as patches:
         patches.enter_context(contextlib.chdir(folder))
         patches.enter_context(mock.patch(f"{_asker_of_prism()}.find_placement", placement or _placement))
         for function in silenced:
             patches.enter_context(mock.patch(function))
-        return {each.urn: _record(each) for each in mocks.run_stack(values).resources}
+        return mocks.run_stack(values, **options)
+
+
+def rows_of(result):
+    return {each.urn: _record(each) for each in result.resources}
 
 
 def _asker_of_prism():

@@ -118,14 +118,17 @@ def write_rows(path, rows):
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def _write(each, code):
-    command = [sys.executable, "-m", "tests.recorder", each.stack.parent, *_ASKS_THE_CLOUDS[each.commit]]
-    values = config_of(each.stack, each.edition)
-    config = json.dumps(with_allow(each.stack, values) if each.edition else values)
+def declared_by(commit, code, values, folder=ROOT):
+    """What a release declares for a stack's config. `code` is what `check_out` gave for that commit."""
+    command = [sys.executable, "-m", "tests.recorder", folder, *_ASKS_THE_CLOUDS[commit]]
     environment = os.environ | {"PYTHONPATH": str(code)}
-    write_rows(
-        each.path, json.loads(subprocess.check_output(command, input=config, cwd=ROOT, env=environment, text=True))
-    )
+    return json.loads(subprocess.check_output(command, input=json.dumps(values), cwd=ROOT, env=environment, text=True))
+
+
+def _write(each, code):
+    values = config_of(each.stack, each.edition)
+    values = with_allow(each.stack, values) if each.edition else values
+    write_rows(each.path, declared_by(each.commit, code, values, each.stack.parent))
 
 
 if __name__ == "__main__":

@@ -10,21 +10,20 @@ import yaml
 
 from gpufleet.checks.report import Report
 from gpufleet.config.stack_config import StackConfig
-from gpufleet.fleet.changes import changes_between
 from gpufleet.fleet.check import check_fleet
-from gpufleet.fleet.refusals import refusals_between
+from gpufleet.fleet.comparison import compare_fleets
 from gpufleet.values.trees import merged
 
 ROOT = Path(__file__).parent.parent
 CANARY = 'canary-"p\\ass #w0rd$'
-IMAGE = "projects/acme-ml/global/images/capi-ubuntu-2404-v1-34-3"
+IMAGE = "projects/acme-ml/global/images/capi-ubuntu-2404-v1-36-8"
 PRISM = {"url": "https://prism.invalid:9440", "credentials": "prism"}
 SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"
 PGP_KEY = "-----BEGIN PGP PUBLIC KEY BLOCK-----\n\nQ2FuYXJ5\n=AAAA\n-----END PGP PUBLIC KEY BLOCK-----\n"
 CERTIFICATE = yaml.safe_load((ROOT / "tests/released/format-1/nutanix.yaml").read_text())["config"][
     "gpufleet:nutanixImages"
 ]["imported"]["prism"]["caBundle"]
-NUTANIX_MACHINE = {"prismElement": "pe-1", "subnets": ["vlan-10"], "image": "ubuntu-2404-kube-v1.34.3"}
+NUTANIX_MACHINE = {"prismElement": "pe-1", "subnets": ["vlan-10"], "image": "ubuntu-2404-kube-v1.36.8"}
 
 
 def varied(base, changes):
@@ -33,10 +32,9 @@ def varied(base, changes):
 
 def gcp_cluster(**changes):
     base = {
-        "edition": 2,
         "project": "acme-ml",
         "region": "us-central1",
-        "kubernetesVersion": "v1.34.3",
+        "kubernetesVersion": "v1.36.8",
         "machineDefaults": {"image": IMAGE},
         "pools": {"gpu": {"gpu": {"type": "l4"}, "zones": ["us-central1-a"]}},
     }
@@ -45,8 +43,7 @@ def gcp_cluster(**changes):
 
 def nutanix_cluster(**changes):
     base = {
-        "edition": 2,
-        "kubernetesVersion": "v1.34.3",
+        "kubernetesVersion": "v1.36.8",
         "prism": PRISM,
         "liveChecks": False,
         "controlPlaneEndpoint": {"host": "10.0.0.50"},
@@ -92,6 +89,15 @@ def reported(section, changes, severity="error"):
     assert "canary" not in str(report.problems)
     assert severity == "error" or not report.failed, list(map(str, report.problems))
     return {(path.removeprefix(f"{section}.c."), rule) for path, rule in problems(report, severity)}
+
+
+def changes_between(old, new):
+    comparison = compare_fleets(old, new)
+    return [*comparison.changes, *comparison.in_place]
+
+
+def refusals_between(old, new):
+    return compare_fleets(old, new).refusals
 
 
 def edit(section, before, after):

@@ -33,7 +33,7 @@ def bootstrap(name, registration=None, **spec):
 
 
 def deployment(name, hardware, config, *, machines=None, metadata=None, **spec):
-    own = {"clusterName": "train", "version": "v1.34.3", "infrastructureRef": ref(hardware)}
+    own = {"clusterName": "train", "version": "v1.36.8", "infrastructureRef": ref(hardware)}
     template = {"spec": own | {"bootstrap": {"configRef": ref(config)}} | (machines or {})}
     whole = {"clusterName": "train", "replicas": 1, "selector": {"matchLabels": None}, "template": template, **spec}
     return [item("", "MachineDeployment", name, whole, **(metadata or {})), hardware, config]
@@ -52,13 +52,13 @@ def capg_cluster(project="acme-ml"):
         "clusterConfiguration": {
             "apiServer": {"timeoutForControlPlane": "20m", "extraArgs": {"event-ttl": "2h"}},
             "controllerManager": {"extraArgs": {"cloud-provider": "external", "allocate-node-cidrs": "false"}},
-            "kubernetesVersion": "v1.34.3",
+            "kubernetesVersion": "v1.36.8",
         },
         "format": "cloud-config",
         "files": [login],
         "preKubeadmCommands": ["echo {{ ds.meta_data.local_hostname }} ${HOME}"],
     }
-    spec = {"replicas": 1, "version": "v1.34.3", "machineTemplate": {"infrastructureRef": ref(template)}}
+    spec = {"replicas": 1, "version": "v1.36.8", "machineTemplate": {"infrastructureRef": ref(template)}}
     plane = item("controlplane", "KubeadmControlPlane", "train-control-plane", spec | {"kubeadmConfigSpec": kubeadm})
     network = {"pods": {"cidrBlocks": ["192.168.0.0/16"]}}
     whole = {"clusterNetwork": network, "infrastructureRef": ref(infrastructure), "controlPlaneRef": ref(plane)}
@@ -104,7 +104,7 @@ def caren_cluster(url="https://prism.invalid:9440"):
             "bootType": "legacy",
             "cluster": {"type": "name", "name": "pe-1"},
             "subnets": [{"type": "name", "name": "vlan-10"}],
-            "image": {"type": "name", "name": "ubuntu-2404-kube-v1.34.3"},
+            "image": {"type": "name", "name": "ubuntu-2404-kube-v1.36.8"},
             "memorySize": "8Gi",
             "systemDiskSize": "40Gi",
             "vcpuSockets": 2,
@@ -136,7 +136,7 @@ def caren_cluster(url="https://prism.invalid:9440"):
     ]
     topology = {
         "class": "nutanix-quick-start",
-        "version": "v1.34.3",
+        "version": "v1.36.8",
         "controlPlane": {"replicas": 3, "metadata": {}},
         "variables": [{"name": "clusterConfig", "value": settings}, {"name": "workerConfig", "value": config()}],
         "workers": {"machineDeployments": pools},

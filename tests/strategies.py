@@ -38,7 +38,6 @@ SIZES = record(replicas=st.integers(0, 9)) | st.builds(
     either({}, {}, {"priority": 5}),
 )
 CLUSTER_KEYS = {
-    "edition": either(1, 2),
     "wait": st.booleans(),
     "clusterLabels": either({"env": "prod"}),
     "sshUsers": either([{"name": "ops", "keys": [SSH_KEY]}]),

@@ -57,6 +57,27 @@ def is_mocked() -> bool:
     return isinstance(settings.get_monitor(), mocks.MockMonitor)
 
 
+def may_read_what_is_live() -> bool:
+    """Whether this run may ask a management cluster or a cloud. Users' unit tests, on Pulumi's mocks, ask neither."""
+    return not is_mocked()
+
+
+def stored_outputs(component: "pulumi.ComponentResource", names: Sequence[str]) -> Json:
+    """Returns the outputs that an earlier update stored for a component. Call it before the component has new ones.
+
+    A program has no other way to see its state. A component's outputs also outlast a refresh, which drops from the
+    state every object that has gone. The engine answers a lookup by URN with them until they are registered again.
+    """
+    import pulumi
+
+    urn = block_on(value_of(component.urn)) or ""
+    *_, token, name = urn.split("::", 3)
+    options = pulumi.ResourceOptions(urn=urn)
+    stored = pulumi.ComponentResource(token.rpartition("$")[2], name, dict.fromkeys(names), options)
+    values = {name: block_on(value_of(getattr(stored, name))) for name in names}
+    return {name: value for name, value in values.items() if value not in (None, pulumi.UNKNOWN)}
+
+
 def component_schema(components: Sequence[type["pulumi.ComponentResource"]]) -> Json:
     """The package schema that Pulumi infers. Its public host cannot be used, since that drops unknown arguments."""
     import importlib.metadata

@@ -1,5 +1,6 @@
 """The Pulumi program: the stack's config in, components and outputs out."""
 
+import asyncio
 import gc
 
 import pulumi
@@ -16,9 +17,11 @@ from gpufleet.fleet.check import Fleet, check_fleet
 from gpufleet.fleet.collisions import users_in
 from gpufleet.fleet.sections import SECTIONS
 from gpufleet.management.apply.resources import management_provider
+from gpufleet.management.preflight.live_state import LiveState
 from gpufleet.management.preflight.management import Management
-from gpufleet.pulumi_internals import all_config
+from gpufleet.pulumi_internals import all_config, block_on, may_read_what_is_live
 from gpufleet.sections.component import component_class, outputs_of
+from gpufleet.sections.effective import judged_against
 from gpufleet.values.outputs import Text
 from gpufleet.values.wording import camel_case
 
@@ -34,16 +37,21 @@ def main() -> None:
 
 
 def declare() -> None:
-    """Checks the whole stack, and only then declares its first resource."""
+    """Checks the whole stack, and only then declares its first entry."""
     source = _read_config()
-    config, report = source.config, source.report
-    fleet = check_fleet(config, report)
-    if not report.failed:
-        fleet.check_live(report)
-    _with_included_lines(source).raise_or_warn()
+    config = source.config
+    fleet = check_fleet(config, source.report, with_budget=False)
+    _with_included_lines(source, source.report).raise_or_warn()
 
+    # The engine starts the provider while we read what is live.
     provider = _management_provider(config) if fleet.clusters else None
-    _check_against_what_is_live(fleet, provider)
+    report = Report(source.report.source)
+    fleet = _in_view_of_what_is_live(fleet, provider, report)
+    fleet.check_budget(report)
+    if not report.failed and may_read_what_is_live():
+        fleet.check_live(report)
+    _with_included_lines(source, report).raise_or_warn()
+
     opts = pulumi.ResourceOptions(providers=[provider] if provider else [])
     # Each entry comes after those that it refers to, so their ids are here by the time that it needs them.
     links: dict[Reference[object], Text] = {}
@@ -67,10 +75,10 @@ def _read_config() -> StackFile:
         raise FleetError([Problem(Severity.ERROR, Rule.UNREADABLE, ("include",), message)]) from None
 
 
-def _with_included_lines(source: StackFile) -> Report:
+def _with_included_lines(source: StackFile, found: Report) -> Report:
     """The same problems. A path alone would not say which shared file one is in."""
     report = Report()
-    for problem in source.report.problems:
+    for problem in found.problems:
         location = source.locate(problem)
         where = "" if location.file == _OWN_CONFIG else f"{location}: "
         report.add(problem.severity, problem.rule, problem.path, where + problem.message)
@@ -83,11 +91,25 @@ def _management_provider(config: StackConfig) -> pulumi.ProviderResource:
     return management_provider(settings | secrets)
 
 
-def _check_against_what_is_live(fleet: Fleet, provider: pulumi.ProviderResource | None) -> None:
-    """Checks every cluster before any entry is declared, and that no entry uses what a dropped cluster made."""
-    settings, report = fleet.config.under("kubernetes"), Report()
-    if settings.get("context") or settings.get("kubeconfig"):
+def _in_view_of_what_is_live(fleet: Fleet, provider: pulumi.ProviderResource | None, report: Report) -> Fleet:
+    """Returns the stack with each cluster as this run will apply it, and reports what the live ones cannot take."""
+    settings = fleet.config.under("kubernetes")
+    is_named = settings.get("context") or settings.get("kubeconfig")
+    if not is_named or not (management := Management.of(provider, settings)):
+        return fleet
+    declared = {(cluster.settings.namespace, cluster.settings.name) for cluster in fleet.clusters}
+    clusters = [entry for entry in fleet.entries if entry.cluster]
+
+    def read() -> list[LiveState | None]:
+        states = [management.read(entry.rendered, declared, report.root.move_to(entry.place)) for entry in clusters]
         providers = filter(None, (section.infrastructure for section in SECTIONS))
-        users = users_in(fleet.entries, fleet.config)
-        Management.of(provider, settings).check_stack(fleet.clusters, providers, users, report.root)
-        report.raise_or_warn()
+        management.check_dropped(declared, providers, users_in(fleet.entries, fleet.config), report.root)
+        return states
+
+    # In a thread, so that Pulumi's loop keeps running while the client loads and reads.
+    states = block_on(asyncio.to_thread(read))
+    effective = {}
+    for entry, live in zip(clusters, states, strict=True):
+        if live:
+            effective[entry.path] = judged_against(entry, live, report.root.move_to(entry.place))
+    return fleet.with_entries(effective)

@@ -14,14 +14,13 @@ management = kubernetes.Provider(
 )
 credentials = config.get_secret("googleKey")
 args: gpufleet.GcpClusterArgs = {
-    "edition": 2,
     "project": config.require("project"),
     "region": "us-central1",
     "namespace": config.get("namespace", "default"),
-    "kubernetes_version": "v1.34.3",
+    "kubernetes_version": "v1.36.8",
     "deletion_protection": config.get_bool("protect", True),
     "machine_defaults": {
-        "image": pulumi.Output.concat("capi-ubuntu-2404-", "v1-34-3"),
+        "image": pulumi.Output.concat("capi-ubuntu-2404-", "v1-36-8"),
         "os": "ubuntu-24.04",
         "zones": ["us-central1-a"],
     },

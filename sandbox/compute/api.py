@@ -140,6 +140,7 @@ def _summary(vm: Document) -> Document:
         "machineType": hardware.last_part(vm["machineType"]),
         "acceleratorType": accelerator.get("acceleratorType"),
         "acceleratorCount": accelerator.get("acceleratorCount", 0),
+        "scopes": [scope for account in vm.get("serviceAccounts", []) for scope in account["scopes"]],
         "onHostMaintenance": scheduling.get("onHostMaintenance"),
         "provisioningModel": "PREEMPTIBLE" if scheduling.get("preemptible") else scheduling.get("provisioningModel"),
     }

@@ -1,4 +1,4 @@
-"""The calls of Service Usage, Resource Manager and IAM that set a project up, after their discovery documents."""
+"""The calls of Service Usage, Resource Manager, Organization Policy and IAM, after their discovery documents."""
 
 import base64
 import secrets
@@ -22,6 +22,9 @@ def answer(project: Project, request: Request, path: str) -> Document:
             return project.access.get(f"{target}:policy", {"etag": "ACAB"})
         case "POST", ["setIamPolicy"]:
             return _set_policy(project, target, body["policy"])
+        case "GET", ["getEffectivePolicy"]:
+            is_enforced = target.removeprefix("policies/") in project.enforced_constraints
+            return {"name": f"projects/1/{target}", "spec": {"rules": [{"enforce": is_enforced}]}}
         case "GET", ["services", name]:
             return _service(project, name)
         case "GET", ["services"]:
@@ -37,6 +40,8 @@ def answer(project: Project, request: Request, path: str) -> Document:
             return _add(project, f"{path}/{email}", account)
         case "POST", ["serviceAccounts", email, "keys"]:
             _get(project, f"serviceAccounts/{email}")
+            if any(name.endswith(".disableServiceAccountKeyCreation") for name in project.enforced_constraints):
+                raise RefusedError(400, "failedPrecondition", "Key creation is not allowed on this service account.")
             key = _add(project, f"{path}/{secrets.token_hex(20)}", {"keyAlgorithm": body["keyAlgorithm"]})
             return key | {"privateKeyData": base64.b64encode(b'{"type": "service_account"}').decode()}
         case "POST", ["roles"]:

@@ -16,6 +16,8 @@ _QUOTA_NAMES = {"nvidia-l4": "L4", "nvidia-tesla-t4": "T4", "nvidia-tesla-v100":
 _CPU_QUOTAS = {"CPUS": "n1-|e2-", "N2_CPUS": "n2-", "A2_CPUS": "a2-"}
 _DISK_QUOTAS = {"DISKS_TOTAL_GB": "pd-standard", "SSD_TOTAL_GB": "pd-ssd|pd-balanced"}
 _PUBLIC_IMAGE_PROJECTS = ("ubuntu-os-cloud", "ubuntu-os-accelerator-images")
+# Every simulated project has any image whose name starts so, as if image-builder had made it there.
+_OWN_IMAGES = "capi-"
 _AUTOMATIC_RANGE = "10.128.0.0/20"
 _ids = itertools.count(1000)
 
@@ -45,6 +47,8 @@ class Project:
     access: dict[str, Document] = field(default_factory=dict)
     """Accounts, keys, roles and IAM policies, by path."""
     disabled_apis: list[str] = field(default_factory=list)
+    enforced_constraints: list[str] = field(default_factory=list)
+    """The policies of its organisation."""
     unbooted: list[str] = field(default_factory=list)
     """The starts of the names of VMs that get no simulated kubelet."""
     days_ahead: float = 0
@@ -179,6 +183,8 @@ class Project:
                 found = {"network": self.link(f"global/networks/{name}"), "ipCidrRange": _AUTOMATIC_RANGE}
             case ["global", "images", "family", _] if self.name in _PUBLIC_IMAGE_PROJECTS:
                 found = {"diskSizeGb": "10"}
+            case ["global", "images", name] if name.startswith(_OWN_IMAGES):
+                found = {"diskSizeGb": "20"}
         return found if found is None else {"name": hardware.last_part(path), "selfLink": self.link(path), **found}
 
     def _quota(self, metric: str, usage: int, default: int = 1000) -> Document:

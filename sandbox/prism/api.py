@@ -180,12 +180,21 @@ def _found(entities: dict[str, Any], ext_id: str) -> Any:
     return entities[ext_id]
 
 
+def _odata_filter(expression: str) -> Callable[[Document], bool]:
+    field, text = "(name|key|cluster/extId)", "'((?:[^']|'')*)'"
+    if match := re.fullmatch(f"{field} eq {text}", expression):
+        test: Callable[[Any, str], bool] = operator.eq
+    elif match := re.fullmatch(rf"startswith\({field}, ?{text}\)", expression):
+        test = str.startswith
+    else:
+        raise _HttpError(400, "The filter is not valid OData.")
+    path, wanted = match[1].split("/"), match[2].replace("''", "'")
+    return lambda entity: test(functools.reduce(operator.getitem, path, entity), wanted)
+
+
 def _page(entities: list[Document], request: Request) -> Response:
     if expression := request.query.get("$filter"):
-        if not (match := re.fullmatch(r"(name|key|cluster/extId) eq '((?:[^']|'')*)'", expression)):
-            raise _HttpError(400, "The filter is not valid OData.")
-        path, wanted = match[1].split("/"), match[2].replace("''", "'")
-        entities = [entity for entity in entities if functools.reduce(operator.getitem, path, entity) == wanted]
+        entities = list(filter(_odata_filter(expression), entities))
     if selection := request.query.get("$select"):
         kept = {"$objectType", *(name.partition("/")[0] for name in selection.split(","))}
         entities = [{key: entity[key] for key in entity.keys() & kept} for entity in entities]

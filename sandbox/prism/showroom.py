@@ -17,7 +17,7 @@ def furnished_prism(
     state = State([element], guest)
     state.add_subnet("vlan-10", element, "10.0.0.0/24")
     state.add_storage_container("default-container", element)
-    state.add_image("ubuntu-2404-kube-v1.34.3")
+    state.add_image("ubuntu-2404-kube-v1.36.8")
     return PrismCentral(state, folder)
 
 
@@ -25,11 +25,10 @@ def serve_until_interrupted(folder: Path) -> None:
     prism = furnished_prism(folder / "pki")
     prism.state.run_vm("someone-elses-vm", cards=1)
     vm = {
-        "edition": 2,
         "prism": {"url": prism.url, "credentials": "prism", "caBundle": prism.ca_bundle},
         "prismElement": "pe-1",
         "subnets": ["vlan-10"],
-        "image": "ubuntu-2404-kube-v1.34.3",
+        "image": "ubuntu-2404-kube-v1.36.8",
         "gpu": {"name": "Ampere 40", "count": 2},
     }
     config = {

@@ -8,7 +8,7 @@ from sandbox.compute import hardware
 from sandbox.compute.project import Document
 from sandbox.workload.machine import Machine
 from sandbox.workload.nvidia import NvidiaContainers
-from sandbox.workload.pods import path_of
+from sandbox.workload.pods import path_of, runs
 
 NODES = "/api/v1/nodes"
 UNINITIALIZED = {"key": "node.cloudprovider.kubernetes.io/uninitialized", "value": "true", "effect": "NoSchedule"}
@@ -87,11 +87,11 @@ class Kubelet:
             self._api.patch(f"{self._path}/status", {"status": {"conditions": [silent]}})
 
     def _report(self, pod: Document, waiting: str | None) -> None:
-        """No container runs. Unless it is kept waiting, a server starts, and a task succeeds."""
+        """No container runs. Unless it is kept waiting, a server starts, and a task succeeds unless it sleeps."""
         state: Document
         if waiting:
             phase, state = "Pending", {"waiting": {"reason": waiting}}
-        elif pod["spec"]["restartPolicy"] == "Always":
+        elif pod["spec"]["restartPolicy"] == "Always" or runs(pod, "sleep"):
             phase, state = "Running", {"running": {}}
         else:
             phase, state = "Succeeded", {"terminated": {"exitCode": 0, "reason": "Completed", "message": "simulated"}}

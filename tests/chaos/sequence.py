@@ -11,8 +11,11 @@ import time
 
 import yaml
 
+from gpufleet.capi.node_sets import MARK
+from gpufleet.values.trees import merged, value_at
 from sandbox.processes import wait_for
 from tests.e2e.harness import NO_OPERATOR, OTHER_ZONE, ZONE
+from tests.releases import FORMAT_1, FORMAT_2
 from tests.samples import IMAGE
 
 EDITS = {
@@ -31,6 +34,7 @@ EDITS = {
 # `lost` is a kill whose checkpoints never arrived, which widens the instant between a request and its record.
 CUTS = ("interrupt", "kill", "lost")
 FOREIGN = "train-theirs-a"
+KEPT_BACK = {"timeouts": {"kubernetesAPICallSeconds": None}}
 
 
 def run_sequence(stack, seed):
@@ -38,7 +42,10 @@ def run_sequence(stack, seed):
     chance, story = random.Random(seed), []
     pools = {"gpu": {"replicas": 1}, "cpu": {"zones": [ZONE]}}
     stack.add_gcp_cluster(**NO_OPERATOR, pools=pools, deletionProtection=True, createTimeoutSeconds=600)
-    if chance.random() < 0.3:
+    # Even seeds start on an earlier release, and alternate between the two.
+    if release := {2: FORMAT_2, 0: FORMAT_1}.get(seed % 4):
+        story.append(upgrade_from(release, stack, chance))
+    elif chance.random() < 0.5:
         story.append({"edit": "first up", **cut_short(stack, "up", chance, most_steps=16)})
         assert_destroy_harms_nothing(stack)
     stack.up()
@@ -63,6 +70,17 @@ def run_sequence(stack, seed):
     stack.destroy()
     stack.assert_nothing_left()
     return story
+
+
+def upgrade_from(release, stack, chance):
+    """Makes the cluster with an earlier release, and cuts today's first run short. No machine may be replaced."""
+    with stack.on_release(release):
+        stack.up()
+    before = stack.vms()
+    step = {"edit": "upgrade", **cut_short(stack, "up", chance, most_steps=20)}
+    converge(stack)
+    assert stack.vms() == before
+    return step
 
 
 def choose_edits(chance):
@@ -140,9 +158,13 @@ def assert_live_is_the_file(stack):
     live = {
         (each["kind"], each["metadata"]["name"]): each for each in listed if FOREIGN not in each["metadata"]["name"]
     }
-    for body in rendered:
+    for body in with_kept_names(rendered, live):
         found = live.pop((body["kind"], body["metadata"]["name"]))
-        assert_holds(found, {key: body[key] for key in body.keys() - {"metadata"}})
+        wanted = {key: body[key] for key in body.keys() - {"metadata"}}
+        if body["kind"] == "KubeadmControlPlane" and "kept" in found["metadata"]["annotations"][MARK]:
+            parts = dict.fromkeys(("initConfiguration", "joinConfiguration"), KEPT_BACK)
+            wanted = merged(wanted, {"spec": {"kubeadmConfigSpec": parts}})
+        assert_holds(found, wanted)
         if body["kind"] == "MachineDeployment":
             assert found["spec"].get("deletion") == body["spec"].get("deletion")
     assert [key for key in live if not key[0].endswith("Template") and key[1].startswith("train")] == []
@@ -159,6 +181,17 @@ def assert_live_is_the_file(stack):
         (vm["name"].rsplit("-", 2)[0], vm["acceleratorCount"], stack.image_of(vm["name"])) for vm in workers
     )
     assert running == wanted
+
+
+def with_kept_names(rendered, live):
+    """A pool that an upgrade has kept has today's templates under their earlier names, which no file knows."""
+    text = json.dumps(rendered)
+    for pool in (each for each in rendered if each["kind"] == "MachineDeployment"):
+        found = live[pool["kind"], pool["metadata"]["name"]]
+        for path in "spec.template.spec.infrastructureRef.name", "spec.template.spec.bootstrap.configRef.name":
+            if "kept" in json.loads(found["metadata"]["annotations"][MARK]):
+                text = text.replace(value_at(pool, path), value_at(found, path))
+    return json.loads(text)
 
 
 def assert_holds(live, wanted):

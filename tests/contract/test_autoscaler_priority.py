@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from gpufleet.capi.flags import program_facts, seconds_in
-from gpufleet.editions import edition_numbered, newest_edition
+from gpufleet.pins import pins
 from scripts.program_facts import PRIORITY
 from tests.samples import GCP, NUTANIX, bodies, cluster
 
@@ -45,7 +45,7 @@ def as_the_autoscaler_sees(tag, section=GCP, pools=GCP_POOLS):
 
 
 def test_the_facts_are_of_the_pinned_releases():
-    assert list(FACTS) == list(edition_numbered(newest_edition()).autoscaler_tags.values())
+    assert set(pins().autoscaler_tags.values()) - set(FACTS) == {"v1.37.0"}, "only that release's source is unread"
 
 
 @pytest.mark.parametrize("tag", FACTS)
@@ -58,7 +58,7 @@ def test_every_group_has_exactly_its_own_priority(tag):
 
 def test_a_topologys_random_names_match_too():
     pools = {"gpu": SCALED | {"priority": 2}, "gpu-large": SCALED}
-    _, _, priorities_of = as_the_autoscaler_sees("v1.34.3", NUTANIX, pools)
+    _, _, priorities_of = as_the_autoscaler_sees("v1.36.1", NUTANIX, pools)
     assert [priorities_of(name) for name in ("c-gpu-x7k2p", "c-gpu-large-x7k2p")] == [[2], [0]]
 
 

@@ -20,6 +20,7 @@ from sandbox.processes import wait_for
 from sandbox.smoke import Kubectl
 from sandbox.stand_in_class import install_class
 from tests import samples
+from tests.releases import check_out
 
 CAPI = "/apis/cluster.x-k8s.io/v1beta2"
 HINT = "capacity.cluster-autoscaler.kubernetes.io/"
@@ -103,7 +104,9 @@ class Stack:
 
     def add_gcp_cluster(self, **changes):
         own = {"project": self.id, "namespace": self.id, "deletionProtection": False, "createTimeoutSeconds": 300}
-        self.edit_gcp(**samples.gcp_cluster(**own | {"deleteTimeoutSeconds": 300} | changes))
+        # One control-plane machine is quicker than the default of three.
+        own |= {"deleteTimeoutSeconds": 300, "controlPlane": {"replicas": 1}}
+        self.edit_gcp(**merged(samples.gcp_cluster(**own), changes))
 
     def nutanix_cluster(self, **changes):
         """On a Prism Central of its own, since two clusters on one may not share a name or an address."""
@@ -150,6 +153,16 @@ class Stack:
     def destroy(self, ok=True):
         self.is_destroyed = ok
         return self.pulumi("destroy", "--yes", "--skip-preview", ok=ok)
+
+    @contextlib.contextmanager
+    def on_release(self, commit):
+        """Meanwhile the stack's program imports gpufleet as it was at that commit."""
+        todays = self.environment
+        self.environment = todays | {"PYTHONPATH": str(check_out(commit, self.folder / commit))}
+        try:
+            yield
+        finally:
+            self.environment = todays
 
     def saved_state(self):
         return self.pulumi("stack", "export").output

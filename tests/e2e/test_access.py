@@ -28,7 +28,7 @@ def test_it_adds_to_a_project_and_a_destroy_leaves_what_others_have(sandbox, tmp
     def compute_state():
         return sandbox.compute.get(f"/manager/v1/projects/{project}/services/compute.googleapis.com")["state"]
 
-    entry = {"edition": 2, "project": project, "capgKey": True, "capgPrincipals": [PRINCIPAL]}
+    entry = {"project": project, "capgKey": True, "capgPrincipals": [PRINCIPAL]}
     declared = mocks.run_stack(config(gcpAccess={"ml": entry})).resources
     terraform, before = Terraform(sandbox, tmp_path, project), bindings()
     terraform.declare_in_order([each for each in declared if each.request.type.startswith("gcp:")])

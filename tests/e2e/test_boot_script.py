@@ -31,7 +31,7 @@ class Vm:
         self.root, self.statuses, self.asked = folder / "root", [], []
         certificates = issue_certificates(folder / "pki", hosts=["storage.googleapis.com"])
         self.downloads = Proxy(self._answer, certificates)
-        template = {"edition": 2, "gpu": {"type": "v100"}, "startupScript": "echo ran >/run/user-script"}
+        template = {"gpu": {"type": "v100"}, "startupScript": "echo ran >/run/user-script"}
         files = {
             "startup": entry(valid(gcpTemplates={"t": template}), "gcpTemplates").rendered.inputs["metadata"][
                 "startup-script"

@@ -30,7 +30,7 @@ def test_from_the_wheel_to_a_job_and_back_to_nothing(new_stack, installed, wheel
         return subprocess.check_output(command, cwd=stack.folder, env=stack.environment, text=True)
 
     flags = "--project", stack.id, "--region", "us-central1", "--gpu", "l4", "--context", CONTEXT, "--yes"
-    gpufleet("init", "gcp", tmp_path, *flags, "--no-access")
+    gpufleet("init", "gcp", tmp_path, *flags, "--no-access", "--trial", "--name", "first")
     assert (tmp_path / "requirements.txt").read_text() == f"gpufleet[gcp] @ {wheel.as_uri()}\n"
     (stack.folder / "__main__.py").write_text((tmp_path / "__main__.py").read_text())
     stack.set(yaml.safe_load((tmp_path / "Pulumi.dev.yaml").read_text())["config"])
@@ -44,7 +44,7 @@ def test_from_the_wheel_to_a_job_and_back_to_nothing(new_stack, installed, wheel
     assert smoke.completed_on(kubectl, "gpu-smoke").offers == {"nvidia.com/gpu": 1}
     stack.set({"gpufleet:gcpClusters": {"gpu": {"pools": {"main": {"machineType": "g2-standard-8"}}}}})
     stack.up()
-    assert "g2-standard-8" in [vm["machineType"] for vm in stack.vms("gpu-main").values()]
+    assert "g2-standard-8" in [vm["machineType"] for vm in stack.vms("first-main").values()]
     stack.destroy()
     stack.assert_nothing_left()
     assert stack.cloud()["denied"] == []
@@ -71,7 +71,7 @@ def test_the_commands_that_doctor_prints_mend_a_namespace_and_rights(new_stack, 
 
 def test_gaps_in_the_controllers_the_class_and_the_cloud(new_stack):
     stack = new_stack()
-    stack.add_gcp_cluster(**NO_OPERATOR)
+    stack.add_gcp_cluster(**NO_OPERATOR, machineDefaults={"image": "no-such-ubuntu-2404"})
     stack.set({"gpufleet:nutanixClusters": {"edge": stack.nutanix_cluster()}})
     stack.set_secret("gpufleet:credentials.prism.password", "not-a-password")
     stack.set({"gpufleet:credentials": {"prism": {"username": "admin"}}})

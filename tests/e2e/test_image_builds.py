@@ -27,7 +27,7 @@ class Builds:
         stack.set_secret("gpufleet:credentials.prism.password", prism.password)
         self.edit(
             prism=self.access,
-            kubernetesVersion="v1.34.3",
+            kubernetesVersion="v1.36.8",
             gpu={"name": "Ampere 40"},
             liveChecks=False,
             **NUTANIX_MACHINE,
@@ -82,7 +82,7 @@ def test_a_build_a_rerun_and_a_second_version(builds):
     builds.assert_clean()
     (name,) = builds.images
     disk = builds.state.captured[name]
-    assert name.startswith("node-kube-v1.34.3-") and disk["/etc/it's $HOME/motd"] == b"\x00binary\r\n"
+    assert name.startswith("node-kube-v1.36.8-") and disk["/etc/it's $HOME/motd"] == b"\x00binary\r\n"
     assert disk["/etc/machine-id"] == b"" and "/etc/ssh/ssh_host_ecdsa_key" not in disk
     for command in (
         b"nvidia-open-580 nvidia-container-toolkit",
@@ -135,7 +135,7 @@ def test_from_a_url_with_a_password_login_and_deleted_on_destroy(builds):
 
 def test_an_import_after_a_destroy_finds_the_image_that_was_kept(builds):
     builds.edit(**dict.fromkeys([*NUTANIX_MACHINE, "gpu", "build"]))
-    builds.edit(edition=2, url="https://images.invalid/a.qcow2", checksum="ab" * 32)
+    builds.edit(url="https://images.invalid/a.qcow2", checksum="ab" * 32)
     builds.stack.up()
     (name,) = builds.images
     builds.stack.destroy()

@@ -76,7 +76,7 @@ def test_the_password_arrives_intact_and_rotates_in_place(stack):
     [
         {"gpu": {"count": 2}},
         {"taints": [{"key": "team"}]},
-        {"image": "ubuntu-2404-kube-v1.34.3-b"},
+        {"image": "ubuntu-2404-kube-v1.36.8-b"},
         {"autoscaling": {"min": 0, "max": 3}},
         {"autoscaling": None, "replicas": 2},
         {"holdUpgrade": True},
@@ -183,12 +183,11 @@ def test_status_names_a_missing_cluster_class(new_stack):
 
 def callers_args(stack):
     return {
-        "edition": 2,
         "namespace": stack.id,
-        "kubernetes_version": "v1.34.3",
+        "kubernetes_version": "v1.36.8",
         "prism": {"url": stack.prism},
         "control_plane_endpoint": {"host": "10.0.0.50"},
-        "machine_defaults": {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": "v1.34.3"},
+        "machine_defaults": {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": "v1.36.8"},
         **dict.fromkeys(("wait", "live_checks", "deletion_protection"), False),
     }
 

@@ -84,8 +84,8 @@ def test_raw_resources_are_judged_and_each_level_can_be_set(new_stack, pack):
 def test_what_our_components_declare_passes_within_its_budget(new_stack, pack):
     stack = new_stack()
     stack.add_gcp_cluster(pools={"gpu": {"autoscaling": {"min": 0, "max": 3}}})
-    template = {"edition": 2, "gpu": {"type": "l4", "count": 2}, "provisioning": "spot"}
-    group = {"edition": 2, "templateRef": "t", "zones": [ZONE], "replicas": 2}
+    template = {"gpu": {"type": "l4", "count": 2}, "provisioning": "spot"}
+    group = {"templateRef": "t", "zones": [ZONE], "replicas": 2}
     stack.set({"gcp:project": stack.id, "gpufleet:gcpTemplates": {"t": template}, "gpufleet:gcpGroups": {"g": group}})
     assert violations(stack, pack, ok=True, **{"gpu-budget": {"gpus": 7}, "gpu-budget-doubt": "mandatory"}) == {}
     (message,) = violations(stack, pack, ok=False, **{"gpu-budget": {"gpus": 6}}).values()

@@ -15,7 +15,7 @@ from tests.strategies import GCP_CLUSTERS, NUTANIX_CLUSTERS
 ECHO = "import json, pulumi\npulumi.export('seen', json.dumps(pulumi.Config().require_object('probe')))\n"
 SCALARS = """
     1.30 550.90 0123 0189 1234e5 0x1F 0o17 1_000 +7 .5 1e3
-    yes no on off y True FALSE 2026-12-25 1.34.3 12:30 '1.30' "a\\tb" né
+    yes no on off y True FALSE 2026-12-25 1.36.8 12:30 '1.30' "a\\tb" né
 """
 PROBE = f"""\
 x-base: &base {{a: 1, b: [2, 3]}}

@@ -84,7 +84,9 @@ def test_an_entry_that_is_renamed_by_mistake_loses_nothing_even_unprotected(owne
 
 
 def test_the_maker_of_a_shared_network_cannot_be_removed(owner):
-    user = samples.gcp_cluster(**NO_OPERATOR, edition=1, project=owner.id, namespace=owner.id)
+    user = samples.gcp_cluster(
+        **NO_OPERATOR, machineDefaults={"allow": ["shared-network"]}, project=owner.id, namespace=owner.id
+    )
     user["network"] = {"name": "train", "egress": "existing-nat"}
     original, before = owner.file.read_text(), owner.cloud()
     owner.set({"gpufleet:gcpClusters": {"train": None, "next": user}})

@@ -100,7 +100,7 @@ def test_up_waits_for_the_whole_control_plane_the_pool_and_the_chart(stack):
 
 def test_up_waits_for_a_rollout_from_its_start(stack):
     before = ready_machines(stack)
-    edit(stack, pools={"gpu": {"image": "ubuntu-2404-kube-v1.34.3-b"}})
+    edit(stack, pools={"gpu": {"image": "ubuntu-2404-kube-v1.36.8-b"}})
     stack.up()
     (gone,), (new,) = before - ready_machines(stack), ready_machines(stack) - before
     assert gone.startswith("train-gpu-") and new.startswith("train-gpu-")

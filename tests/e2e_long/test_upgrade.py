@@ -16,7 +16,7 @@ def stack(new_stack):
 
 def move_to(stack, version):
     stack.edit_gcp(
-        kubernetesVersion=version, machineDefaults={"image": IMAGE.replace("1-34-3", version.replace(".", "-"))}
+        kubernetesVersion=version, machineDefaults={"image": IMAGE.replace("1-36-8", version.replace(".", "-"))}
     )
 
 
@@ -26,17 +26,17 @@ def versions(stack):
 
 
 def test_skipping_a_minor_is_refused_at_preview(stack):
-    move_to(stack, "1.36.0")
-    assert "cannot update Kubernetes version from v1.34.3 to v1.36.0" in stack.preview(ok=False).output
+    move_to(stack, "1.38.0")
+    assert "cannot update Kubernetes version from v1.36.8 to v1.38.0" in stack.preview(ok=False).output
 
 
 def test_an_upgrade_that_replaced_no_machine_can_be_reverted(stack):
     before = stack.vms()
-    move_to(stack, "1.35.1")
+    move_to(stack, "1.37.1")
     # The simulator does not sell this type, so no machine of the new version comes to run.
     stack.edit_gcp(controlPlane={"machineType": "c3-standard-4"}, createTimeoutSeconds=10)
     assert "still upgrading" in stack.up(ok=False).output
-    move_to(stack, "1.34.3")
+    move_to(stack, "1.36.8")
     stack.edit_gcp(controlPlane={"machineType": None}, createTimeoutSeconds=300)
     stack.up()
     assert stack.vms() == before
@@ -44,7 +44,7 @@ def test_an_upgrade_that_replaced_no_machine_can_be_reverted(stack):
 
 def test_the_control_plane_goes_first_and_a_held_pool_waits_until_it_is_released(stack):
     held, since = stack.vms("train-held"), len(stack.cloud()["requests"])
-    move_to(stack, "1.35.1")
+    move_to(stack, "1.37.1")
     stack.edit_pool("held", holdUpgrade=True)
     assert stack.up().steps == {
         "replace GCPMachineTemplate train/control-plane",
@@ -61,16 +61,16 @@ def test_the_control_plane_goes_first_and_a_held_pool_waits_until_it_is_released
     ]
     assert changes == [("POST", "control"), ("DELETE", "control"), ("DELETE", "gpu"), ("POST", "gpu")]
     assert stack.vms("train-held") == held
-    assert versions(stack) == [("control", "v1.35.1"), ("gpu", "v1.35.1"), ("held", "v1.34.3")]
+    assert versions(stack) == [("control", "v1.37.1"), ("gpu", "v1.37.1"), ("held", "v1.36.8")]
 
     stack.edit_pool("held", zones=[ZONE, OTHER_ZONE], replicas=2)
     stack.up()
-    assert versions(stack)[2:] == [("held", "v1.34.3")] * 2 and stack.findings() == []
+    assert versions(stack)[2:] == [("held", "v1.36.8")] * 2 and stack.findings() == []
     assert all(stack.image_of(vm) == IMAGE for vm in stack.vms("train-held"))
 
-    move_to(stack, "1.34.3")
-    assert "cannot go back from v1.35.1" in stack.preview(ok=False).output
-    move_to(stack, "1.35.1")
+    move_to(stack, "1.36.8")
+    assert "cannot go back from v1.37.1" in stack.preview(ok=False).output
+    move_to(stack, "1.37.1")
 
     stack.edit_pool("held", holdUpgrade=None)
     assert stack.up().steps == {
@@ -78,6 +78,6 @@ def test_the_control_plane_goes_first_and_a_held_pool_waits_until_it_is_released
         for step in ("replace GCPMachineTemplate", "update MachineDeployment")
         for zone in (ZONE, OTHER_ZONE)
     }
-    assert {version for _, version in versions(stack)} == {"v1.35.1"}
+    assert {version for _, version in versions(stack)} == {"v1.37.1"}
     stack.destroy()
     stack.assert_nothing_left()

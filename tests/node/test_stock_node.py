@@ -11,10 +11,12 @@ from tests.e2e.harness import ZONE
 from tests.node.workers import worker_of
 
 VERSION = "1.34.3"
+KUBERNETES_KEY = "DE15B14486CD377B9E876E1A234654DA9A296436"
 
 
-@pytest.fixture(scope="module")
-def booted(new_stack, tmp_path_factory):
+@pytest.fixture(scope="module", params=["expired key", "own key"])
+def booted(new_stack, tmp_path_factory, request):
+    has_own_key = request.param == "own key"
     with contextlib.ExitStack() as servers:
         repository = servers.enter_context(
             contextlib.closing(packages.PackageRepository(tmp_path_factory.mktemp("apt"), VERSION))
@@ -25,9 +27,10 @@ def booted(new_stack, tmp_path_factory):
         stack = new_stack()
         stack.cloud(unbooted=["train-gpu"])
         stack.add_gcp_cluster(
+            kubernetesVersion=VERSION,
             machineDefaults={"image": None, "os": "ubuntu-24.04"},
             packageMirror=packages.URL,
-            packageSigningKey=repository.signing_key,
+            packageSigningKey=repository.signing_key if has_own_key else None,
             # The guest gets even its pause image from here.
             registries=[{"url": MIRROR, "mirror": True, "credentials": "robot", "caBundle": registries.authority}],
             controlPlane={"zones": [ZONE]},
@@ -37,7 +40,10 @@ def booted(new_stack, tmp_path_factory):
         stack.set({"gpufleet:credentials": {"robot": {"username": "robot", "password": "password"}}})
         stack.up()
         forwards = repository.forwards | registries.forwards
-        with worker_of(stack, tmp_path_factory.mktemp("guest"), forwards, boot_disk=disk.STOCK) as guest:
+        # Only Kubernetes can sign with its key, so the guest is told to trust the sandbox's in its place.
+        trusted = {KUBERNETES_KEY: repository.fingerprint}
+        with worker_of(stack, tmp_path_factory.mktemp("guest"), forwards, trusted, boot_disk=disk.STOCK) as guest:
+            assert any("v1.36/deb/Release.key" in path for path in repository.asked) != has_own_key
             yield stack, guest, repository
 
 
@@ -74,8 +80,7 @@ def test_the_versions_are_held_and_nothing_upgrades_by_itself(booted):
 
 def test_a_repository_that_another_key_signed_is_refused(booted):
     _, guest, repository = booted
-    # This is the source that is rendered with no `packageSigningKey`.
-    pinned = "sed -i 's/\\.asc]/.asc,DE15B14486CD377B9E876E1A234654DA9A296436]/' /etc/apt/sources.list.d/gpufleet.list"
+    pinned = f"sed -i 's/\\.asc[^]]*]/.asc,{KUBERNETES_KEY}]/' /etc/apt/sources.list.d/gpufleet.list"
     printed = guest.run(
         f"{pinned}; rm /var/lib/apt/lists/*Release /var/lib/apt/lists/*Packages*; apt-get update || true"
     )

@@ -14,7 +14,7 @@ from sandbox.pki import issue_certificates
 from sandbox.web import Response, Server
 from tests.samples import ROOT, config, varied, write_stack
 
-CLUSTER = {"edition": 2, "kubernetesVersion": "v1.34.3", "address": "10.0.0.9", "pools": {"work": {"replicas": 2}}}
+CLUSTER = {"kubernetesVersion": "v1.36.8", "address": "10.0.0.9", "pools": {"work": {"replicas": 2}}}
 
 
 @pytest.fixture(scope="module")

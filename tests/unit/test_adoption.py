@@ -3,21 +3,35 @@
 import pytest
 
 from gpufleet.capi.inline_secrets import AS_LIVE, filled_from, with_markers
+from gpufleet.capi.node_sets import MARK
 from gpufleet.capi.objects import by_kind_and_name
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.errors import FleetError
-from gpufleet.fleet.changes import changes_between
-from gpufleet.fleet.refusals import refusals_between
+from gpufleet.checks.report import Report
+from gpufleet.management.client.annotations import OWNER
 from gpufleet.management.client.kubernetes_api import ForbiddenError
 from gpufleet.management.preflight import management
-from gpufleet.management.preflight.found import OWNER
+from gpufleet.sections.effective import judged_against
 from gpufleet.values.outputs import is_output
 from gpufleet.values.trees import leaves
 from tests import mocks
-from tests.samples import CERTIFICATE, GCP, NUTANIX, SSH_KEY, checked, gcp_cluster, problems, valid, varied, write_stack
+from tests.management import Api
+from tests.samples import (
+    CERTIFICATE,
+    GCP,
+    NUTANIX,
+    SSH_KEY,
+    changes_between,
+    checked,
+    gcp_cluster,
+    problems,
+    refusals_between,
+    valid,
+    varied,
+    write_stack,
+)
 from tests.strangers import PASSWORD, ZONE, capg_cluster, caren_cluster, imported, in_namespace
 from tests.unit.test_import import as_the_server_has
-from tests.unit.test_reading_what_is_live import Api
 
 TRAIN = imported(capg_cluster())[GCP]["train"]
 EDGE = imported(caren_cluster())[NUTANIX]["edge"]
@@ -40,8 +54,13 @@ def admit(monkeypatch):
         results = []
 
         def program():
+            entry, report = fleet.entries[0], Report()
+            at = report.root.move_to(entry.place)
             try:
-                results.append(by_kind_and_name(management.Management({}).admit(fleet.clusters[0]).manifests.bodies))
+                live = management.Management({}).read(entry.cluster, (), at)
+                entry = judged_against(entry, live, at) if live else entry
+                report.raise_or_warn()
+                results.append(by_kind_and_name(entry.effective.bodies))
             except FleetError as error:
                 results.append(str(error))
 
@@ -78,7 +97,7 @@ def test_carens_defaults_are_no_difference(admit):
 
 
 def test_a_new_template_takes_its_secret_from_the_one_that_it_replaces(admit):
-    ours = [varied(each, {"metadata": {"annotations": {OWNER: "a::train"}}}) for each in LIVE]
+    ours = [varied(each, {"metadata": {"annotations": {OWNER: "a::train", MARK: '{"format": 3}'}}}) for each in LIVE]
     record = varied(train().clusters[0].identity.body, {"data": {"stack": "a"}})
     sent = admit(train(pools={"gpu-workers": {"labels": {"a": "b"}}}), [record, *ours])
     (new,) = (body for (kind, name), body in sent.items() if name.startswith("gpu-workers-"))

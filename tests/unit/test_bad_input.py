@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.samples import bodies, checked, gcp_cluster, nutanix_cluster, problems, valid
+from tests.samples import bodies, checked, gcp_cluster, nutanix_cluster, valid
 
 A = "us-central1-a"
 TOP = "config:\n  gpufleet:gcpTemplates:\n"
@@ -104,25 +104,19 @@ def test_a_section_under_a_near_miss_of_our_namespace_is_an_error(key, code, cli
     assert cli("check", file).code == code
 
 
-def with_nulls(edition, **pool):
+def with_nulls(**pool):
     defaults = {"gpu": {"type": "a100", "count": 8}, "zones": [A], "bootDisk": {"sizeGib": 77, "type": "pd-ssd"}}
-    return {"c": gcp_cluster(edition=edition, machineDefaults=defaults) | {"pools": {"p": pool}}}
+    return {"c": gcp_cluster(machineDefaults=defaults) | {"pools": {"p": pool}}}
 
 
-def test_null_unsets_a_default_from_edition_2_and_warns_before():
-    def machine(edition, **pool):
-        return bodies(valid(gcpClusters=with_nulls(edition, **pool)), "GCPMachineTemplate")[-1]["spec"]["template"][
-            "spec"
-        ]
+def test_null_unsets_a_default():
+    def machine(**pool):
+        return bodies(valid(gcpClusters=with_nulls(**pool)), "GCPMachineTemplate")[-1]["spec"]["template"]["spec"]
 
-    assert machine(2, gpu=None)["instanceType"] == "e2-standard-4"
-    assert machine(1, gpu=None) == machine(1)
-    assert [machine(2, bootDisk={"sizeGib": None})[key] for key in ("rootDeviceSize", "rootDeviceType")] == [
-        100,
-        "pd-ssd",
-    ]
-    assert machine(2, replicas=None, rollout={"maxSurge": None}, taints=[{"key": "a", "value": None}]) == machine(2)
-    assert ("gcpClusters.c.pools.p.gpu", "null") in problems(checked(gcpClusters=with_nulls(1, gpu=None))[1], "warning")
+    assert machine(gpu=None)["instanceType"] == "e2-standard-4"
+    disk = machine(bootDisk={"sizeGib": None})
+    assert (disk["rootDeviceSize"], disk["rootDeviceType"]) == (100, "pd-ssd")
+    assert machine(replicas=None, rollout={"maxSurge": None}, taints=[{"key": "a", "value": None}]) == machine()
 
 
 def test_a_pools_device_id_overrides_a_default_name():

@@ -134,7 +134,7 @@ def test_a_preview_that_is_over_declares_nothing():
     result = mocks.Result()
     with pytest.raises(Exception, match="takes 3 GPUs of 2 GPUs"):
         mocks.run_stack(config(**pool(replicas=3), budget={"gpus": 2}), preview=True, result=result)
-    assert result.resources == []
+    assert [each.kind for each in result.resources] == ["kubernetes"], "only the provider"
 
 
 def test_diff_and_cost_still_answer_for_a_stack_that_is_over(cli, tmp_path):

@@ -1,6 +1,5 @@
 import pytest
 
-from gpufleet.editions import newest_edition
 from tests.samples import CANARY, IMAGE, checked, gcp_cluster, nutanix_cluster, problems
 
 
@@ -42,7 +41,7 @@ ON_BOTH_CLOUDS = [
     ({"controlPlane": {"replicas": 0}}, "controlPlane.replicas", "control-plane"),
     ({"kubernetesVersion": "1.34"}, "kubernetesVersion", "version"),
     ({"kubernetesVersion": 1.3}, "kubernetesVersion", "type"),
-    ({"kubernetesVersion": "v1.35.0"}, "machineDefaults.image", "image-version"),
+    ({"kubernetesVersion": "v1.37.0"}, "machineDefaults.image", "image-version"),
     ({"machineDefaults": {"image": None}}, "machineDefaults.image", "required"),
     ({"clusterName": "Train"}, "clusterName", "name"),
     ({"namespace": "a.b"}, "namespace", "name"),
@@ -51,7 +50,6 @@ ON_BOTH_CLOUDS = [
     ({"podCidr": "172.16.0.0"}, "podCidr", "cidr"),
     ({"driver": {"source": "image", "version": "580.1"}}, "driver.version", "driver"),
     ({"driver": {"version": "latest"}}, "driver.version", "driver"),
-    ({"edition": newest_edition() + 1}, "edition", "range"),
     ({"serviceCidr": "100.64.0.0/10"}, "serviceCidr", "cidr"),
     ({"addons": {"gpuOperator": {"version": "latest"}}}, "addons.gpuOperator.version", "version"),
     ({"addons": {"gpuOperator": {"repoUrl": "https://me:pw@charts.invalid"}}}, "addons.gpuOperator.repoUrl", "url"),
@@ -81,7 +79,7 @@ ON_GCP = [
     (pool(labels={f"example.com/key-{n}": "v" * 60 for n in range(14)}), "pools.gpu.labels", "label"),
     (pool(shieldedVm={"secureBoot": True}), "pools.gpu.shieldedVm.secureBoot", "secure-boot"),
     (pool(gpu={"type": "a100"}, sharing={"migProfile": "1g.20gb"}), "pools.gpu.sharing.migProfile", "mig-profile"),
-    (pool(image=IMAGE.replace("34", "33")), "pools.gpu.image", "image-version"),
+    (pool(image=IMAGE.replace("36", "33")), "pools.gpu.image", "image-version"),
     (pool(image=f"{IMAGE}-arm64"), "pools.gpu.image", "image"),
     (
         pool(gpu=None, machineType="z9-new-4", allow=["unknown-machine-type"], autoscaling={"min": 0, "max": 1}),
@@ -137,7 +135,7 @@ ON_NUTANIX = [
         "driver-mix",
     ),
     (pool(labels={"team": "ml"}), "pools.gpu.labels.team", "label"),
-    (pool(image="ubuntu-2404-kube-v1.34.30"), "pools.gpu.image", "image-version"),
+    (pool(image="ubuntu-2404-kube-v1.36.80"), "pools.gpu.image", "image-version"),
     (pool(imageRef="nothing"), "pools.gpu.imageRef", "reference"),
     ({"machineDefaults": {"subnets": None}}, "machineDefaults.subnets", "required"),
     ({"prism": {"url": "https://10.0.0.50"}}, "controlPlaneEndpoint.host", "endpoint"),
@@ -151,7 +149,6 @@ ON_NUTANIX = [
     ({"registries": [{"url": "gcr.io.example.com"}]}, "registries[0].credentials", "registry"),
     ({"controlPlaneEndpoint": {"host": "api.example.com"}}, "controlPlaneEndpoint.host", "endpoint"),
     ({"controlPlaneEndpoint": {"port": 443}}, "controlPlaneEndpoint.port", "endpoint"),
-    ({"edition": 1, "addons": {"autoscaler": {"enabled": False}}}, "addons.autoscaler", "autoscaler"),
     ({"addons": {"gpuOperator": {"values": {"nfd": {"enabled": True}}}}}, "addons.gpuOperator.values.nfd", "nfd"),
 ]
 

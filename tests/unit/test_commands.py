@@ -98,8 +98,8 @@ def test_diff_says_which_pool_rolls_why_and_how_many_gpus_it_needs_spare(diff):
         ({"pools": {"gpu": {"zones": [A, B], "zoneSizes": {A: 0, B: 2}}}}, {"train/gpu": ["grow", "move"]}),
         (
             {
-                "kubernetesVersion": "v1.35.0",
-                "machineDefaults": {"image": "capi-v1-35-0"},
+                "kubernetesVersion": "v1.37.0",
+                "machineDefaults": {"image": "capi-v1-37-0"},
                 "pools": {"gpu": {"holdUpgrade": True}},
             },
             {"train/control-plane": ["roll"], "train/gpu": ["held"]},
@@ -114,7 +114,7 @@ def test_diff_actions(diff, edit, actions):
     ("new", "rule"),
     [
         (train(project="other-project", machineDefaults={"image": IMAGE}), "immutable"),
-        (train(kubernetesVersion="v1.36.0", machineDefaults={"image": "capi"}), "version"),
+        (train(kubernetesVersion="v1.38.0", machineDefaults={"image": "capi"}), "version"),
         ({"gcpClusters": {"renamed": gcp_cluster()}}, "protected"),
     ],
 )
@@ -150,8 +150,8 @@ def test_on_nutanix_a_hold_defers_only_an_upgrade(diff):
         changes = {"kubernetesVersion": version, "machineDefaults": {"image": version + build}}
         return {"nutanixClusters": {"edge": nutanix_cluster(**changes, pools={"gpu": {"holdUpgrade": True}})}}
 
-    for new, action in (fleet("v1.35.0"), "held"), (fleet("v1.34.3", "-b"), "roll"):
-        assert diff(fleet("v1.34.3"), new)["changes"][-1]["actions"] == [action]
+    for new, action in (fleet("v1.37.0"), "held"), (fleet("v1.36.8", "-b"), "roll"):
+        assert diff(fleet("v1.36.8"), new)["changes"][-1]["actions"] == [action]
 
 
 def test_spot_has_its_own_price(cli, stack):
@@ -196,8 +196,9 @@ def test_diff_shows_a_size_as_a_count_or_a_range(cli, stack, size, shown):
 
 
 def test_strict_fails_on_a_warning_alone(cli, tmp_path):
-    for edition, code in (None, 1), (2, 0):
-        file = write_stack(tmp_path / "Pulumi.a.yaml", gcpClusters={"c": gcp_cluster(edition=edition)}, credentials={})
+    for gpu, code in ("t4", 1), ("l4", 0):
+        cluster = gcp_cluster(pools={"gpu": {"gpu": {"type": gpu}}})
+        file = write_stack(tmp_path / "Pulumi.a.yaml", gcpClusters={"c": cluster}, credentials={})
         assert (cli("check", file).code, cli("check", "--strict", file).code) == (0, code)
 
 

@@ -17,18 +17,18 @@ from tests import mocks
 from tests.samples import CANARY, IMAGE, config, gcp_cluster, nutanix_cluster
 
 NUTANIX = {
-    "kubernetes_version": "1.34.3",
+    "kubernetes_version": "1.36.8",
     "prism": {"url": "prism.invalid", "credentials": {"username": "admin", "password": CANARY}},
     "live_checks": False,
     "control_plane_endpoint": {"host": "10.0.0.50"},
-    "machine_defaults": {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": "kube-v1.34.3"},
+    "machine_defaults": {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": "kube-v1.36.8"},
     "pools": {"gpu": {"gpu": {"name": "Ampere 40"}}},
 }
 
 
 def gcp_args(image=IMAGE, **changes):
     pools = {"gpu": {"gpu": {"type": "l4"}, "zones": ["us-central1-a"]}}
-    common = {"project": "acme-ml", "region": "us-central1", "kubernetes_version": "v1.34.3"}
+    common = {"project": "acme-ml", "region": "us-central1", "kubernetes_version": "v1.36.8"}
     return {**common, "machine_defaults": {"image": image}, "pools": pools, **changes}
 
 
@@ -118,7 +118,7 @@ def test_an_unknown_image_leaves_only_the_names_built_on_it_unknown():
 
 def test_rules_run_on_an_output_once_it_is_known():
     with pytest.raises(gpufleet.FleetError, match=r"train\.machine_defaults\.image: .* holds Kubernetes 1\.33"):
-        mocks.run(lambda: gpufleet.GcpCluster("train", gcp_args(pulumi.Output.from_input(IMAGE.replace("34", "33")))))
+        mocks.run(lambda: gpufleet.GcpCluster("train", gcp_args(pulumi.Output.from_input(IMAGE.replace("36", "33")))))
 
 
 def test_a_secret_output_that_breaks_a_rule_is_not_quoted():
@@ -254,6 +254,7 @@ def test_the_guard_declares_no_dependency_that_a_pool_implies_but_the_cluster():
     assert {urn.split("::")[2].rpartition(":")[2] for urn in result.one("DeletionGuard").request.dependencies} == {
         "Cluster",
         "MachineDeployment",
+        "MachineHealthCheck",
     }
 
 

@@ -1,20 +1,22 @@
 """Each gap, made on this machine, in simulated clouds, or in a stand-in API server. The sandbox has the rest."""
 
 import json
+import os
 import sys
 import threading
 from types import SimpleNamespace
 
 import pytest
 
+from gpufleet.capi.objects import plural_of
 from gpufleet.doctor.examination import side_by_side
 from gpufleet.sections.prerequisites import Area, Extra, Finding, Verdict
 from sandbox.processes import LOOPBACK, free_port
 from sandbox.web import Response, Server
 from tests.samples import gcp_cluster, nutanix_cluster, write_stack
 
-TEMPLATE = {"t": {"edition": 2, "project": "acme-ml", "gpu": {"type": "l4"}}}
-ACCESS = {"ml": {"edition": 2, "project": "acme-ml"}}
+TEMPLATE = {"t": {"project": "acme-ml", "gpu": {"type": "l4"}}}
+ACCESS = {"ml": {"project": "acme-ml"}}
 
 
 @pytest.fixture
@@ -37,17 +39,18 @@ def doctor(cli, tmp_path, monkeypatch):
 
 @pytest.fixture
 def management(tmp_path, monkeypatch):
-    """An API server with no CRD, which allows everything, and has the Deployments of this list."""
-    deployments = []
+    """An API server that allows everything, and has only the objects of this list."""
+    objects = []
 
     def answer(request):
-        if request.path.endswith("/deployments"):
-            return Response({"items": deployments})
+        plural = request.path.rpartition("/")[2]
+        if plural in ("deployments", "clusterclasses", "extensionconfigs", "configmaps"):
+            return Response({"items": [each for each in objects if plural_of(each["kind"]) == plural]})
         return Response({"status": {"allowed": True}}) if request.method == "POST" else Response({}, 404)
 
     server = Server(answer, None)
     point_at(server.url, tmp_path, monkeypatch)
-    yield deployments
+    yield objects
     server.close()
 
 
@@ -62,6 +65,7 @@ def point_at(url, folder, monkeypatch):
 
 def deployment(label, image, ready=1):
     return {
+        "kind": "Deployment",
         "metadata": {"name": "manager", "namespace": "system", "labels": {"cluster.x-k8s.io/provider": label}},
         "spec": {"template": {"spec": {"containers": [{"image": image}]}}},
         "status": {"availableReplicas": ready},
@@ -128,9 +132,9 @@ def test_stock_nodes_need_a_nat(doctor, project, management):
 def test_an_empty_cluster_gets_the_whole_clusterctl_init(doctor, project, management):
     found = doctor(gcpClusters={"train": gcp_cluster(namespace="ml")})
     assert one(found, "not found:")["fix"] == (
-        'GCP_B64ENCODED_CREDENTIALS="${GCP_B64ENCODED_CREDENTIALS-}" clusterctl init --core cluster-api:v1.12.8 '
-        "--bootstrap kubeadm:v1.12.8 --control-plane kubeadm:v1.12.8 --addon helm:v0.6.4 "
-        "--infrastructure gcp:v1.12.0 --wait-providers --kubeconfig-context=management"
+        'GCP_B64ENCODED_CREDENTIALS="${GCP_B64ENCODED_CREDENTIALS-}" clusterctl init --core cluster-api:v1.14.2 '
+        "--bootstrap kubeadm:v1.14.2 --control-plane kubeadm:v1.14.2 --addon helm:v0.6.4 "
+        "--infrastructure gcp:v1.13.1 --wait-providers --kubeconfig-context=management"
     )
     assert one(found, "no namespace ml")["fix"] == "kubectl --context=management create namespace ml"
     assert one(found, "no CRD serves") and one(found, "needs clusterctl") and one(found, "needs kubectl")
@@ -141,7 +145,9 @@ def test_nutanix_also_needs_caren_and_its_class(doctor, management, prism):
     found = doctor(nutanixClusters={"edge": nutanix_cluster(prism={"url": prism.url})})
     fix = one(found, "not found:")["fix"]
     assert "EXP_RUNTIME_SDK=true" in fix and "--runtime-extension nutanix:v0.50.0" in fix
-    assert one(found, "no ClusterClass")["fix"].endswith("label namespace default caren.nutanix.com/namespace-sync=")
+    assert one(found, "no ClusterClass")["fix"].endswith("/releases/download/v0.50.0/nutanix-cluster-class.yaml")
+    assert "--namespace default apply --server-side -f https://" in one(found, "no ClusterClass")["fix"]
+    assert "cluster-api:v1.12.11" in fix
 
 
 def test_controllers_that_are_old_new_or_down(doctor, project, management):
@@ -206,3 +212,59 @@ def test_a_proxy_that_answers_in_a_servers_place(doctor, project, tmp_path, monk
 
 def test_a_stack_with_errors_still_gives_json(doctor):
     assert one(doctor(gcpClusters={"train": gcp_cluster(region=None)}), "gcpClusters.train.region")["verdict"] == "gap"
+
+
+def with_condition(kind, name, condition, status):
+    conditions = [{"type": condition, "status": status, "message": "no such handler"}]
+    return {"kind": kind, "metadata": {"name": name, "namespace": "default"}, "status": {"conditions": conditions}}
+
+
+@pytest.mark.parametrize("status", ["True", "False"])
+def test_a_class_counts_only_once_its_extension_has_filled_it_in(doctor, management, prism, status):
+    management += [
+        with_condition("ClusterClass", "nutanix-quick-start", "VariablesReady", status),
+        with_condition("ExtensionConfig", "cluster-api-runtime-extensions-nutanix", "Discovered", status),
+    ]
+    found = doctor(nutanixClusters={"edge": nutanix_cluster(prism={"url": prism.url})})
+    assert len([text for text in found if "no such handler" in text]) == (0 if status == "True" else 2)
+
+
+def test_one_management_cluster_for_both_clouds_gets_the_cluster_api_that_nutanix_needs(
+    doctor, project, management, prism
+):
+    edge = nutanix_cluster(prism={"url": prism.url})
+    fix = one(doctor(gcpClusters={"train": gcp_cluster()}, nutanixClusters={"edge": edge}), "not found:")["fix"]
+    assert "cluster-api:v1.12.11" in fix and "v1.14" not in fix and "CLUSTER_TOPOLOGY=true" in fix
+
+
+@pytest.mark.parametrize(("version", "is_gap"), [("v1.12.11", True), ("v1.14.2", False)])
+def test_the_installed_cluster_api_must_run_the_clusters_kubernetes(doctor, project, management, version, is_gap):
+    management.append(deployment("cluster-api", f"a.invalid/capi:{version}"))
+    train = gcp_cluster(kubernetesVersion="v1.37.1", machineDefaults={"image": "capi-ubuntu-2404-v1-37-1"})
+    assert any("runs 1.29 to 1.36" in text for text in doctor(gcpClusters={"train": train})) == is_gap
+
+
+@pytest.mark.parametrize("constraint", ["iam", "iam.managed"])
+def test_a_policy_that_forbids_the_key_is_a_gap(doctor, project, constraint):
+    access = {"a": {"project": "acme-ml", "capgKey": True}}
+    assert not any("policy" in text for text in doctor(gcpAccess=access))
+    project.enforced_constraints = [f"{constraint}.disableServiceAccountKeyCreation"]
+    found = one(doctor(gcpAccess=access), "forbids the key")
+    assert found["verdict"] == "gap" and "gcloud org-policies set-policy" in found["fix"]
+
+
+def test_a_policy_that_cannot_be_read_is_not_passed(doctor, project, monkeypatch):
+    monkeypatch.setenv("GOOGLE_ORG_POLICY_CUSTOM_ENDPOINT", os.environ["GOOGLE_ORG_POLICY_CUSTOM_ENDPOINT"] + "off/")
+    found = doctor(gcpAccess={"a": {"project": "acme-ml", "capgKey": True}})
+    assert one(found, "could not be read")["verdict"] == "unknown"
+
+
+def test_quota_that_cannot_be_seen_in_a_new_project_is_a_gap(doctor, project, management):
+    project.disabled_apis = ["compute.googleapis.com"]
+    found = doctor(gcpAccess={"a": {"project": "acme-ml"}}, gcpClusters={"train": gcp_cluster(accessRef="a")})
+    assert one(found, "its GPU quota cannot be seen")["fix"].startswith("gcloud services enable compute")
+
+
+def test_a_cluster_of_the_same_name_in_the_project_is_a_gap(doctor, project, management):
+    project.insert("global/addresses", {"name": "train-apiserver"})
+    assert one(doctor(gcpClusters={"train": gcp_cluster()}), "the load balancer train-apiserver")["verdict"] == "gap"

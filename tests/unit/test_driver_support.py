@@ -23,7 +23,7 @@ def chart(version=None, **values):
 
 
 def image(system):
-    return pool(image=f"capi-{system}-v1-34-3")
+    return pool(image=f"capi-{system}-v1-36-8")
 
 
 def found(changes):
@@ -44,13 +44,13 @@ def values_of(changes):
 @pytest.mark.parametrize(
     ("name", "system"),
     [
-        ("cluster-api-ubuntu-2404-v1-34-3-1765", "ubuntu-24.04"),
+        ("cluster-api-ubuntu-2404-v1-36-8-1765", "ubuntu-24.04"),
         ("Ubuntu22.04_kube", "ubuntu-22.04"),
         ("k8s-noble-gpu", "ubuntu-24.04"),
         ("nkp-rocky-9.6-release-1.34.1", "rocky-9"),
         ("rockylinux-10-kube", "rocky-10"),
         ("flatcar-stable-4230", "flatcar"),
-        ("ubuntu-kube-v1.34.3", None),
+        ("ubuntu-kube-v1.36.8", None),
         ("cosmos-node", None),
     ],
 )
@@ -87,9 +87,8 @@ def test_prisms_names_have_mig_profiles(name, profile, counts):
         (pool(gpu={"type": "b200"}, zones=ZONE) | chart("v24.9.2"), f"{CHART} kernel-modules"),
     ],
 )
-@pytest.mark.parametrize("edition", [1, 2])
-def test_what_cannot_work_is_refused_in_every_edition(changes, problem, edition):
-    assert found(changes | {"edition": edition})[0] == {problem}
+def test_what_cannot_work_is_refused(changes, problem):
+    assert found(changes)[0] == {problem}
 
 
 @pytest.mark.parametrize(
@@ -110,9 +109,7 @@ def test_what_cannot_work_is_refused_in_every_edition(changes, problem, edition)
         ),
     ],
 )
-def test_what_is_likely_to_fail_warns_in_edition_1_and_needs_allow_in_edition_2(changes, problem):
-    errors, warnings = found(changes | {"edition": 1})
-    assert not errors and problem in warnings
+def test_what_is_likely_to_fail_needs_allow(changes, problem):
     assert found(changes)[0] == {problem}
     errors, warnings = found(changes | {"machineDefaults": {"allow": [problem.split()[1]]}})
     assert not errors and problem in warnings
@@ -124,7 +121,7 @@ def test_what_is_likely_to_fail_warns_in_edition_1_and_needs_allow_in_edition_2(
         image("ubuntu-2604") | {"driver": {"version": "595.91.07"}},
         image("flatcar") | {"driver": {"source": "image"}},
         image("debian-12") | {"driver": {"repository": "registry.invalid:5000/nvidia"}},
-        pool(image="capi-debian-12-v1-34-3", gpu=None),
+        pool(image="capi-debian-12-v1-36-8", gpu=None),
         pool(image="node", os="Ubuntu 24.04"),
         chart(driver={"repository": "registry.invalid/nvidia", "version": "custom-build-3"}),
         chart(daemonsets={"tolerations": [{"key": "nvidia.com/gpu", "value": "present"}]}),
@@ -174,14 +171,13 @@ def test_on_nutanix(changes, path, rule):
     assert problems(report) == {(f"nutanixClusters.c.{path}", rule)}
 
 
-@pytest.mark.parametrize("edition", [1, 2])
-def test_the_toolkit_reads_containerds_file_beside_the_users_own_variables(edition):
+def test_the_toolkit_reads_containerds_file_beside_the_users_own_variables():
     own, ours = (
         {"name": "CONTAINERD_SOCKET", "value": "/run/k.sock"},
         {"name": "RUNTIME_CONFIG_SOURCE", "value": "file"},
     )
-    assert values_of({"edition": edition})["toolkit"]["env"] == [ours]
-    assert values_of({"edition": edition} | chart(toolkit={"env": [own]}))["toolkit"]["env"] == [own, ours]
+    assert values_of({})["toolkit"]["env"] == [ours]
+    assert values_of(chart(toolkit={"env": [own]}))["toolkit"]["env"] == [own, ours]
     assert f"{VALUES}.toolkit.env toolkit" in found(chart(toolkit={"env": [ours | {"value": "command"}]}))[1]
 
 

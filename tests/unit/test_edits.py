@@ -9,25 +9,26 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gpufleet.capi.addons import values_of
-from gpufleet.capi.diff.edits import Before, check_edit
+from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.diff.edits import check_edit
 from gpufleet.capi.diff.holds import keep_held
 from gpufleet.checks.names import Version
 from gpufleet.checks.report import Report
 from gpufleet.config.stack_config import StackConfig
-from gpufleet.fleet.changes import changes_between
 from gpufleet.fleet.check import check_fleet
-from gpufleet.fleet.refusals import refusals_between
 from gpufleet.values.trees import value_at
 from tests import mocks
 from tests.samples import (
     IMAGE,
     NUTANIX_MACHINE,
     PRISM,
+    changes_between,
     checked,
     config,
     gcp_cluster,
     nutanix_cluster,
     problems,
+    refusals_between,
     valid,
     varied,
 )
@@ -36,13 +37,13 @@ from tests.unit.test_final_objects import FLAGS, merge, operation
 
 A, B = "us-central1-a", "us-central1-b"
 HINT = "capacity.cluster-autoscaler.kubernetes.io/"
-NEXT_MINOR = {"kubernetesVersion": "v1.35.0", "machineDefaults": {"image": "ubuntu-2404-v1-35-0"}}
+NEXT_MINOR = {"kubernetesVersion": "v1.37.0", "machineDefaults": {"image": "ubuntu-2404-v1-37-0"}}
 PATCHES = {
     "gcpClusters": [
         merge("MachineDeployment", "spec.rollout.after", "2030-01-01T00:00:00Z"),
         merge("MachineDeployment", "spec.template.spec.infrastructureRef.name", "theirs"),
         merge("MachineDeployment", "spec.template.spec.minReadySeconds", 5),
-        merge("MachineDeployment", "spec.template.spec.version", "v1.34.1"),
+        merge("MachineDeployment", "spec.template.spec.version", "v1.36.1"),
         merge("GCPMachineTemplate", "spec.template.metadata.labels.a", "b"),
         merge("GCPMachineTemplate", "metadata.labels.a", "b"),
         merge("KubeadmControlPlane", "spec.kubeadmConfigSpec.files", [{"path": "/a"}]),
@@ -121,10 +122,7 @@ def test_diff_misses_nothing_that_render_shows(pair):
     assert names[0] - names[1] <= {change.name for change in changes if "delete" in change.actions}
 
     def applied(fleet):
-        return [
-            varied(body, {"metadata": {"annotations": {"pulumi.com/waitFor": None}}})
-            for body in fleet.clusters[0].bodies
-        ]
+        return fleet.clusters[0].bodies
 
     assert bool(changes) == (applied(pair[0]) != applied(pair[1]))
     if changes and pair[0].entries[0].escape_hatches != pair[1].entries[0].escape_hatches:
@@ -201,7 +199,7 @@ NAMED_LIKE_THE_PLANE = {"pools": {"control-plane": {"zones": [A]}}}
         (nutanix(**pool(holdUpgrade=True)), nutanix(**pool(holdUpgrade=True, replicas=3)), "c/gpu", "grow", "frozen"),
         (
             nutanix(),
-            nutanix(**pool(holdUpgrade=True), kubernetesVersion="v1.35.0", machineDefaults={"image": "v1.35.0"}),
+            nutanix(**pool(holdUpgrade=True), kubernetesVersion="v1.37.0", machineDefaults={"image": "v1.37.0"}),
             "c/gpu",
             "held",
             "any further change of version",
@@ -241,10 +239,13 @@ def test_a_renamed_pool_keeps_its_objects_for_as_long_as_it_names_its_first_name
     assert "rename" in {rule for _, rule in problems(both)}
 
 
+ANY_PATCH = {"machineDefaults": {"allow": ["patch"]}}
 SHARING = {
     "gcpClusters": {
-        "c": gcp_cluster(edition=1, deletionProtection=False),
-        "next": gcp_cluster(edition=1, network={"name": "c", "egress": "existing-nat"}),
+        "c": gcp_cluster(deletionProtection=False),
+        "next": gcp_cluster(
+            controlPlane={"allow": ["shared-network"]}, network={"name": "c", "egress": "existing-nat"}
+        ),
     }
 }
 
@@ -252,17 +253,17 @@ SHARING = {
 @pytest.mark.parametrize(
     ("old", "new", "rules"),
     [
-        (group(edition=2), {}, ["protected"]),
-        (group(edition=2), group(edition=2, zones=[B]), ["protected"]),
-        (group(edition=2, deletionProtection=False), {}, []),
-        (vm(), {}, []),
-        (vm(deletionProtection=True), {}, ["protected"]),
+        (group(), {}, ["protected"]),
+        (group(), group(zones=[B]), ["protected"]),
+        (group(deletionProtection=False), {}, []),
+        (vm(deletionProtection=False), {}, []),
+        (vm(), {}, ["protected"]),
         (SHARING, varied(SHARING, {"gcpClusters": {"c": None}}), ["shared-network"]),
-        (gcp(edition=1), gcp(edition=1, patches=[merge("GCPCluster", "spec.network.name", "x")]), ["immutable"]),
-        (gcp(), gcp(kubernetesVersion="v1.34.2"), ["version"]),
+        (gcp(), gcp(**ANY_PATCH, patches=[merge("GCPCluster", "spec.network.name", "x")]), ["immutable"]),
+        (gcp(), gcp(kubernetesVersion="v1.36.2"), ["version"]),
         (
-            nutanix(edition=1),
-            nutanix(edition=1, patches=[merge("Cluster", "spec.topology.version", "v1.33.5")]),
+            nutanix(),
+            nutanix(**ANY_PATCH, patches=[merge("Cluster", "spec.topology.version", "v1.35.5")]),
             ["version"],
         ),
         (gcp(), gcp(patches=[merge("GCPCluster", "spec.network.hostProject", "other")]), ["immutable"]),
@@ -273,35 +274,34 @@ def test_what_is_refused(old, new, rules):
     assert [each.rule for each in refusals_between(stack(old), stack(new))] == rules
 
 
-def test_a_shared_network_warns_in_edition_1_and_is_refused_in_2():
-    on_it = {"gcpTemplates": {"t": {"edition": 2, "gpu": {"type": "l4"}, "project": "acme-ml", "network": "c"}}}
+def test_a_shared_network_is_refused_unless_it_is_allowed():
+    on_it = {"gcpTemplates": {"t": {"gpu": {"type": "l4"}, "project": "acme-ml", "network": "c"}}}
     assert ("gcpClusters.next.network", "shared-network") in problems(checked(**SHARING)[1], "warning")
-    raised = varied(SHARING, {"gcpClusters": {"next": {"edition": 2}}}) | on_it
+    raised = varied(SHARING, {"gcpClusters": {"next": {"controlPlane": None}}}) | on_it
     assert problems(checked(**raised)[1]) == {
         (f"{each}.network", "shared-network") for each in ("gcpClusters.next", "gcpTemplates.t")
     }
 
 
-@pytest.mark.parametrize(("running", "is_refused"), [([(34, 3)], False), ([(34, 3), (35, 0)], True), ([], False)])
+@pytest.mark.parametrize(("running", "is_refused"), [([(36, 8)], False), ([(36, 8), (37, 0)], True), ([], False)])
 def test_a_revert_is_judged_by_the_nodes_that_run(running, is_refused):
-    applied = Before.declared_by(valid(**gcp(**NEXT_MINOR)).clusters[0])
+    applied = Baseline.declared_by(valid(**gcp(**NEXT_MINOR)).clusters[0])
     before = replace(applied, versions=[Version(*each) for each in running], is_live=True)
     check_edit(before, valid(**gcp()).clusters[0], (report := Report()).root)
     assert report.failed == is_refused
     assert "replaced no machine" in refusals_between(stack(gcp(**NEXT_MINOR)), stack(gcp()))[0].message
 
 
-@pytest.mark.parametrize("edition", [1, 2])
-def test_a_hold_keeps_the_version_the_machine_the_hints_and_the_plugins_config_in_new_zones_too(edition):
+def test_a_hold_keeps_the_version_the_machine_the_hints_and_the_plugins_config_in_new_zones_too():
     def cluster(keys, **changes):
-        return valid(**gcp(edition=edition, **pool(**SCALED, **keys), **changes)).clusters[0]
+        return valid(**gcp(**pool(**SCALED, **keys), **changes)).clusters[0]
 
     sliced = {"sharing": {"timeSlices": 4}}
     edited = cluster(
         {"holdUpgrade": True, "zones": [A, B], "gpu": {"count": 8}, "sharing": {"timeSlices": 2}}, **NEXT_MINOR
     )
     kept, wanted = (
-        keep_held(edited, Before.declared_by(cluster(sliced)), Report().root),
+        keep_held(edited, Baseline.declared_by(cluster(sliced)), Report().root),
         cluster(sliced | {"zones": [A, B]}),
     )
 
@@ -321,13 +321,10 @@ def test_a_hold_keeps_the_version_the_machine_the_hints_and_the_plugins_config_i
         return values_of(proxy)["devicePlugin"]["config"]["data"]
 
     assert of_pools(kept) == of_pools(wanted) != of_pools(edited) and IMAGE in json.dumps(of_pools(kept))
-    named = "for-gpu" if edition == 2 else "time-slices-4"
-    assert configs(kept)[named] == configs(wanted)[named]
+    assert configs(kept)["for-gpu"] == configs(wanted)["for-gpu"]
 
 
-@pytest.mark.parametrize(
-    ("keys", "protected"), [({"edition": 2}, True), ({}, False), ({"deletionProtection": True}, True)]
-)
+@pytest.mark.parametrize(("keys", "protected"), [({}, True), ({"deletionProtection": False}, False)])
 def test_a_group_is_protected_with_all_that_hangs_on_it(keys, protected):
     result = mocks.run_stack(config(**group(autoscaling={"min": 1, "max": 2}, **keys)))
     guard, manager = result.one("DeletionGuard"), result.one("InstanceGroupManager")

@@ -14,13 +14,13 @@ from tests.key_effects import EFFECTS, SHA256, A
 from tests.recorder import record
 from tests.samples import NUTANIX_MACHINE, PRISM, checked, config, varied
 
-ON_PRISM = {"edition": 2, "prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40"}, "liveChecks": False}
+ON_PRISM = {"prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40"}, "liveChecks": False}
 # An adopted pool would take CAPG's default disk, which a G2 cannot boot from.
 ON_A_G2 = {"gpu": {"type": "l4"}, "zones": [A], "bootDisk": {"type": "pd-balanced"}}
 ENTRIES = {
-    "gcpAccess": {"edition": 2, "project": "acme-ml"},
-    "gcpTemplates": {"edition": 2, "gpu": {"type": "l4"}},
-    "gcpGroups": {"edition": 2, "template": "theirs", "zones": [A]},
+    "gcpAccess": {"project": "acme-ml"},
+    "gcpTemplates": {"gpu": {"type": "l4"}},
+    "gcpGroups": {"template": "theirs", "zones": [A]},
     "gcpClusters": samples.gcp_cluster(pools={"gpu": None}, machineDefaults=ON_A_G2) | {"pools": {"gpu": {}}},
     "nutanixImages": {**ON_PRISM, "build": {}},
     "nutanixClusters": samples.nutanix_cluster(machineDefaults={"gpu": {"name": "Ampere 40"}}) | {"pools": {"gpu": {}}},
@@ -31,9 +31,8 @@ OTHERS = {
     "gcpTemplates": {"other": ENTRIES["gcpTemplates"]},
     "nutanixImages": {
         "other": {
-            "edition": 2,
             "prism": PRISM,
-            "kubernetesVersion": "v1.34.3",
+            "kubernetesVersion": "v1.36.8",
             "url": "nfs://a/ubuntu-2404",
             "checksum": SHA256,
         }
@@ -99,6 +98,9 @@ def observed(section, entry):
 
     if not report.failed:
         seen["asks_cloud"] = any(each.asks_cloud for each in fleet.entries if each.name == "x")
+        # These act only on what is live. `test_upgrades.py` and `test_readiness.py` hold what they do there.
+        seen["waits"] = all(each.settings.wait for each in fleet.clusters)
+        seen["renew"] = [each.renew for entry in fleet.entries for each in entry.machine_sets() if each.renew]
         seen["declared"] = record(
             config(**sections), ".", ["gpufleet.fleet.check.Fleet.check_live"], placement=placement
         )

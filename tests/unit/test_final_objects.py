@@ -1,7 +1,5 @@
 """Rules judge each object as patches, overrides and chart values leave it."""
 
-import json
-
 import pulumi
 import pytest
 
@@ -66,21 +64,21 @@ LOSSES = [
     (on_gcp, merge("HelmChartProxy", "spec.clusterSelector.matchLabels.a", "b"), "sets spec.clusterSelector"),
     (on_nutanix, merge("MachineDeployment", "spec.name", "other"), "changes spec.name"),
     (on_nutanix, merge("MachineDeployment", "spec.metadata.labels.a", "b"), "`labels`"),
-    (on_nutanix, merge("Cluster", "spec.topology.version", "v1.36.0"), "`kubernetesVersion`"),
+    (on_nutanix, merge("Cluster", "spec.topology.version", "v1.38.0"), "`kubernetesVersion`"),
     (on_nutanix, merge("NutanixClusterConfig", "spec.controlPlane.nutanix.machineDetails.gpus", [{}]), "`gpu`"),
     (on_nutanix, merge("NutanixWorkerNodeConfig", "spec.nutanix.machineDetails.memorySize", "1Gi"), "`memoryGib`"),
 ]
 
 
 @pytest.mark.parametrize(("cluster", "patch", "advice"), LOSSES)
-def test_a_loss_is_refused_from_edition_2_unless_it_is_allowed(cluster, patch, advice):
+def test_a_loss_is_refused_unless_it_is_allowed(cluster, patch, advice):
     def severities(**changes):
         problems = found(cluster(patch, **changes))
         assert any(advice in message for _, message in problems), problems
         return {severity for severity, _ in problems}
 
     assert severities() == {"error"}
-    assert severities(edition=1) == severities(machineDefaults={"allow": ["patch"]}) == {"warning"}
+    assert severities(machineDefaults={"allow": ["patch"]}) == {"warning"}
 
 
 @pytest.mark.parametrize(
@@ -108,8 +106,8 @@ def test_a_loss_is_refused_from_edition_2_unless_it_is_allowed(cluster, patch, a
         (on_nutanix, merge("Cluster", "spec.topology.variables", []), "drops clusterConfig"),
     ],
 )
-def test_what_cannot_work_is_refused_in_every_edition(cluster, patch, advice):
-    assert any(severity == "error" and advice in message for severity, message in found(cluster(patch, edition=1)))
+def test_what_cannot_work_is_refused(cluster, patch, advice):
+    assert any(severity == "error" and advice in message for severity, message in found(cluster(patch)))
 
 
 def test_operations_add_to_a_list_and_keep_their_text_from_jinja():
@@ -182,26 +180,23 @@ def test_an_override_is_judged_like_a_patch(overrides, advice):
     def problems(**keys):
         return found({"gcpTemplates": {"t": {"gpu": {"type": "l4"}, "overrides": overrides, **keys}}}, "overrides")
 
-    ((severity, message),) = problems(edition=2)
+    ((severity, message),) = problems()
     assert severity == "error" and advice in message
-    assert [each[0] for each in problems(edition=1) + problems(edition=2, allow=["overrides"])] == ["warning"] * 2
+    assert [each[0] for each in problems(allow=["overrides"])] == ["warning"]
 
 
-def test_from_edition_2_a_secret_in_a_patch_is_not_hashed_into_a_name():
-    def run(edition, secret):
+def test_a_secret_in_a_patch_is_not_hashed_into_a_name():
+    def run(secret):
         def program():
             commands = ["echo", pulumi.Output.secret(secret)]
             patch = merge("KubeadmConfigTemplate", "spec.template.spec.preKubeadmCommands", commands)
-            args = {"edition": edition, "project": "acme-ml", "region": "us-central1", "kubernetes_version": "1.34.3"}
+            args = {"project": "acme-ml", "region": "us-central1", "kubernetes_version": "1.36.8"}
             gpufleet.GcpCluster(
                 "c", args | {"machine_defaults": {"image": IMAGE}, "pools": {"p": {"zones": [A]}}, "patches": [patch]}
             )
 
         result = mocks.run(program)
         assert secret not in mocks.in_clear([each.inputs for each in result.resources])
-        warned = any("[hashed-secret]" in each for each in result.warnings)
-        return json.dumps(result.one("KubeadmConfigTemplate").inputs["metadata"]["name"]), warned
+        return result.one("KubeadmConfigTemplate").inputs["metadata"]["name"]
 
-    assert run(2, "canary-1") == run(2, "canary-2") and run(2, "canary-1")[0].startswith('"c-p-a-')
-    assert run(1, "canary-1") != run(1, "canary-2")
-    assert (run(1, "canary-1")[1], run(2, "canary-1")[1]) == (True, False)
+    assert run("canary-1") == run("canary-2") and run("canary-1").startswith("c-p-a-")

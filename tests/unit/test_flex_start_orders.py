@@ -22,8 +22,8 @@ def up(replicas, place, *, group_age=None, order_age=None, preview=False):
     if order_age is not None:
         day = (datetime.now(UTC) - timedelta(days=order_age)).date()
         stored[f"g/order-of-{replicas}"] = {"description": f"gpufleet ordered a batch of flex-start VMs on {day}"}
-    template = {"edition": 2, "gpu": {"type": "l4"}, "provisioning": "flex-start"}
-    stack = config(gcpTemplates={"t": template}, gcpGroups={"g": {"edition": 2, **group}})
+    template = {"gpu": {"type": "l4"}, "provisioning": "flex-start"}
+    stack = config(gcpTemplates={"t": template}, gcpGroups={"g": {**group}})
     return mocks.run_stack(stack, stored=stored, preview=preview)
 
 

@@ -5,9 +5,8 @@ import json
 import pytest
 
 import gpufleet
-from gpufleet.fleet.changes import changes_between
 from tests import mocks
-from tests.samples import IMAGE, bodies, checked, config, gcp_cluster, problems, valid
+from tests.samples import IMAGE, bodies, changes_between, checked, config, gcp_cluster, problems, valid
 
 OWN = "own@acme-ml.iam.gserviceaccount.com"
 
@@ -18,7 +17,7 @@ def email(holder):
 
 def sections(access=None, **cluster):
     return {
-        "gcpAccess": {"ml": {"edition": 2, "project": "acme-ml", **(access or {})}},
+        "gcpAccess": {"ml": {"project": "acme-ml", **(access or {})}},
         "gcpClusters": {"train": gcp_cluster(accessRef="ml", **cluster)},
     }
 
@@ -68,8 +67,8 @@ def test_machines_run_as_the_accounts_unless_they_name_their_own():
 
 def test_in_python_the_key_reaches_capg_and_is_never_in_clear():
     def program():
-        access = gpufleet.GcpAccess("ml", {"edition": 2, "project": "acme-ml", "capg_key": True})
-        args = {"edition": 2, "project": "acme-ml", "region": "us-central1", "kubernetes_version": "v1.34.3"}
+        access = gpufleet.GcpAccess("ml", {"project": "acme-ml", "capg_key": True})
+        args = {"project": "acme-ml", "region": "us-central1", "kubernetes_version": "v1.36.8"}
         gpufleet.GcpCluster("train", args | {"access_ref": access, "machine_defaults": {"image": IMAGE}})
 
     result = mocks.run(program)
@@ -79,7 +78,7 @@ def test_in_python_the_key_reaches_capg_and_is_never_in_clear():
 
 
 def test_a_project_with_a_domain_has_that_in_its_emails():
-    result = mocks.run_stack(config(gcpAccess={"ml": {"edition": 2, "project": "example.com:acme-ml"}}))
+    result = mocks.run_stack(config(gcpAccess={"ml": {"project": "example.com:acme-ml"}}))
     members = {each.inputs["member"] for each in result.of("IAMMember")}
     assert "serviceAccount:ml-capg@acme-ml.example.com.iam.gserviceaccount.com" in members
 
@@ -106,7 +105,7 @@ def test_mistakes(access, cluster, path, rule, severity):
 
 
 def test_two_entries_cannot_make_the_same_accounts():
-    entry = {"edition": 2, "project": "acme-ml", "name": "ml"}
+    entry = {"project": "acme-ml", "name": "ml"}
     assert checked(gcpAccess={"a": entry, "b": entry})[1].failed
 
 

@@ -1,16 +1,19 @@
 """Live checks, through Google's own client, against the simulated Compute API."""
 
 import re
+import threading
 
 import pytest
 
 import gpufleet
 from gpufleet.checks.report import Report
 from sandbox.compute import hardware
+from sandbox.web import Response, Server
 from tests import mocks
-from tests.samples import checked, config, gcp_cluster
+from tests.samples import checked, config, gcp_cluster, valid
 
 A = "us-central1-a"
+BOOT_DISK = {"boot": True, "initializeParams": {"diskType": "pd-balanced", "diskSizeGb": "50"}}
 
 
 def live(**sections):
@@ -21,7 +24,7 @@ def live(**sections):
 
 
 def cluster(**pool):
-    return {"gcpClusters": {"train": gcp_cluster(liveChecks=True, pools={"gpu": pool})}}
+    return {"gcpClusters": {"train": gcp_cluster(controlPlane={"replicas": 1}, pools={"gpu": pool})}}
 
 
 def group(template, **keys):
@@ -51,7 +54,7 @@ def run_l4(project, name):
         (group({"gpu": {"type": "v100"}}), None),
         (cluster(gpu={"type": "a100-80gb"}, zones=["us-central1-b"]), "no a2-ultragpu-1g in us-central1-b"),
         (cluster(gpu={"type": "p4"}), "no nvidia-tesla-p4 in us-central1-a"),
-        (cluster(image="capi-v1-34-3"), "images/capi-v1-34-3 does not exist"),
+        (cluster(image="node-v1-36-8"), "images/node-v1-36-8 does not exist"),
         (cluster(bootDisk={"sizeGib": 10}), "needs 20 GiB"),
         (group({"gpu": {"type": "l4"}, "reservation": "ours"}), "no reservation ours"),
     ],
@@ -117,8 +120,7 @@ def test_our_vms_are_credited_with_the_cpus_that_they_have_and_not_those_of_the_
 
 def test_a_control_plane_with_no_zones_is_not_charged_twice(project):
     project.quota = {"CPUS": 4, "SSD_TOTAL_GB": 150}
-    disk = {"boot": True, "initializeParams": {"diskType": "pd-balanced", "diskSizeGb": "50"}}
-    vm = {"machineType": "e2-standard-4", "disks": [disk], "networkInterfaces": []}
+    vm = {"machineType": "e2-standard-4", "disks": [BOOT_DISK], "networkInterfaces": []}
     project.insert("zones/us-central1-c/instances", {"name": "train-control-plane-x7k2p", **vm})
     assert live(**cluster()) == []
     project.insert("zones/us-central1-c/instances", {"name": "theirs", **vm})
@@ -190,12 +192,71 @@ def test_a_control_plane_with_no_zones_needs_its_machine_type_in_all_of_them(pro
     assert problem.startswith("warning: gcpClusters.train.controlPlane.zones") and "us-central1-c" in problem
 
 
-def test_the_program_asks_before_its_first_resource_and_only_for_entries_that_want_it(project):
+def test_the_program_asks_before_its_first_object_unless_it_is_told_not_to(project, as_in_a_real_run):
     project.quota, result = {"NVIDIA_L4_GPUS": 0}, mocks.Result()
     with pytest.raises(gpufleet.FleetError, match="NVIDIA_L4_GPUS"):
-        mocks.run_stack(config(**cluster()), result=result)
-    assert result.resources == []
-    assert mocks.run_stack(config(gcpClusters={"train": gcp_cluster()})).resources
+        mocks.run_stack(config(gcpClusters={"train": gcp_cluster()}), result=result)
+    assert [each.kind for each in result.resources] == ["kubernetes"], "only the provider"
+    assert mocks.run_stack(config(gcpClusters={"train": gcp_cluster(liveChecks=False)})).of("Cluster")
+
+
+def test_a_users_unit_test_on_mocks_asks_no_cloud(project):
+    project.quota = {"NVIDIA_L4_GPUS": 0}
+    assert mocks.run_stack(config(gcpClusters={"train": gcp_cluster(liveChecks=True)})).of("Cluster")
+
+
+def test_with_no_login_a_run_asks_only_if_it_is_told_to(as_in_a_real_run, monkeypatch, tmp_path):
+    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS")
+    monkeypatch.setenv("CLOUDSDK_CONFIG", str(tmp_path))
+    monkeypatch.setattr("google.auth.compute_engine.detect_gce_residency_linux", lambda: False)
+
+    def asks(**keys):
+        return valid(gcpClusters={"train": gcp_cluster(**keys)}).entries[0].asks_cloud
+
+    assert (asks(), asks(liveChecks=True)) == (False, True)
+    (tmp_path / "application_default_credentials.json").write_text("{}")
+    assert (asks(), asks(liveChecks=False)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("collection", "body", "words"),
+    [
+        ("global/addresses", {"name": "train-apiserver"}, "the load balancer train-apiserver"),
+        ("regions/us-central1/addresses", {"name": "train-api-internal"}, "the load balancer train-api-internal"),
+        (
+            "zones/us-central1-b/instances",
+            {"name": "a", "machineType": "e2-standard-4", "disks": [BOOT_DISK], "networkInterfaces": []}
+            | {"labels": {"capg-cluster-train": "owned"}},
+            "the VM a",
+        ),
+    ],
+)
+def test_no_cluster_is_built_over_one_that_the_project_has(project, as_in_a_real_run, collection, body, words):
+    project.insert(collection, body)
+    with pytest.raises(gpufleet.FleetError, match=words):
+        mocks.run_stack(config(gcpClusters={"train": gcp_cluster()}))
+    assert mocks.run_stack(config(gcpClusters={"train": gcp_cluster(clusterName="train-2")})).of("Cluster")
+
+
+def test_a_cloud_that_keeps_answering_503_is_only_a_warning(project, monkeypatch):
+    asked = []
+    server = Server(lambda request: asked.append(request) or Response({"error": {"code": 503}}, 503), None)
+    monkeypatch.setenv("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", server.url)
+    found = live(**cluster())
+    server.close()
+    assert found and all(each.startswith("warning") for each in found)
+    assert len(asked) < 12, "no call is tried again"
+
+
+def test_a_cloud_that_never_answers_is_given_up_on(project, monkeypatch):
+    over = threading.Event()
+    server = Server(lambda request: over.wait(20) and Response({}, 404), None)
+    monkeypatch.setenv("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", server.url)
+    monkeypatch.setattr("gpufleet.sections.live_checks._PATIENCE_SECONDS", 0.5)
+    (warning,) = live(**cluster())
+    over.set()
+    server.close()
+    assert "the cloud gave no answer" in warning
 
 
 def test_an_existing_networks_mtu_must_be_the_one_that_calico_is_given(project):

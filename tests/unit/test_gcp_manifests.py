@@ -27,9 +27,7 @@ def operator_values(fleet):
 
 
 def test_each_zone_gets_a_deployment_and_its_own_accelerator_url():
-    fleet = with_pool(
-        {"edition": 1}, gpu={"type": "t4", "count": 2}, zones=[B, A], replicas=3, provisioning="preemptible"
-    )
+    fleet = with_pool(gpu={"type": "t4", "count": 2}, zones=[B, A], replicas=3, provisioning="preemptible")
     specs = [body["spec"]["template"]["spec"] for body in bodies(fleet, "GCPMachineTemplate")[1:]]
     assert specs == [
         {
@@ -39,6 +37,13 @@ def test_each_zone_gets_a_deployment_and_its_own_accelerator_url():
             "rootDeviceSize": 100,
             "onHostMaintenance": "Terminate",
             "preemptible": True,
+            "serviceAccounts": {
+                "email": "default",
+                "scopes": [
+                    f"https://www.googleapis.com/auth/{scope}"
+                    for scope in ("devstorage.read_only", "logging.write", "monitoring.write")
+                ],
+            },
             "guestAccelerators": [
                 {"type": f"projects/acme-ml/zones/{zone}/acceleratorTypes/nvidia-tesla-t4", "count": 2}
             ],
@@ -73,7 +78,7 @@ def test_zone_sizes_replace_the_even_split():
         ({"machineType": "G2-Standard-4", "gpu": {"type": "NVIDIA L4", "count": "1"}}, 0),
         ({"shieldedVm": {"secureBoot": False, "vtpm": True}, "localSsds": 0, "taints": []}, 0),
         ({"taints": [{"key": "nvidia.com/gpu", "value": "present"}]}, 0),
-        ({"image": "capi-ubuntu-2404-v1-34-3"}, 0),
+        ({"image": "capi-ubuntu-2404-v1-36-8"}, 0),
         ({"gpu": {"count": 2}}, 1),
         ({"labels": {"team": "ml"}}, 1),
         ({"sharing": {"timeSlices": 2}}, 0),
@@ -131,13 +136,12 @@ def test_an_autoscaled_pool_has_hints_and_no_replicas():
     }
     assert by_kubelet.items() < labels.items()
     assert "node-role.kubernetes.io/gpu" in labels.keys() & deployment["spec"]["template"]["metadata"]["labels"].keys()
-    assert bodies(fleet, "Deployment")[0]["spec"]["template"]["spec"]["containers"][0]["image"].endswith(":v1.34.3")
+    assert bodies(fleet, "Deployment")[0]["spec"]["template"]["spec"]["containers"][0]["image"].endswith(":v1.36.1")
 
 
-def test_only_spot_pools_get_a_health_check_and_a_short_drain():
-    assert bodies(with_pool(), "MachineHealthCheck") == []
+def test_a_spot_pool_is_repaired_however_many_nodes_are_lost_and_has_a_short_drain():
     fleet = with_pool(provisioning="Spot")
-    assert bodies(fleet, "MachineHealthCheck")[0]["spec"]["remediation"]["triggerIf"] == {
+    assert bodies(fleet, "MachineHealthCheck")[-1]["spec"]["remediation"]["triggerIf"] == {
         "unhealthyLessThanOrEqualTo": "100%"
     }
     assert (

@@ -79,7 +79,7 @@ def test_a_mistake_gets_one_error_with_its_fix(place, machine, path, rule, advic
         ({"gpu": {"type": "t4"}}, "gpu-deprecated", "2027-08-01"),
         ({"gpu": {"type": "l4"}, "zones": ["us-east1-d"]}, "zone", "not complete"),
         ({"gpu": {"type": "h100", "count": 2}}, "provisioning", "not sold on demand"),
-        ({"gpu": {"type": "k80"}, "allow": ["gpu-retired"]}, "gpu-retired", "shut down"),
+        ({"gpu": {"type": "k80"}, "allow": ["gpu-retired", "vm-driver"]}, "gpu-retired", "shut down"),
         ({"gpu": {"type": "a100-80gb"}, "zones": ["us-west1-b"], "allow": ["zone"]}, "zone", "not sold"),
     ],
 )

@@ -75,9 +75,9 @@ def test_a_time_limit_that_stops_a_vm_discards_its_local_ssd():
         (H100 | {"region": "africa-south1"}, "region", "zone"),
         (L4 | {"installDriver": True, "shieldedVm": {"secureBoot": True}}, "shieldedVm.secureBoot", "secure-boot"),
         (L4 | {"labels": {"Team": "ml"}}, "labels.Team", "label"),
-        (L4 | {"subnet": "My Subnet"}, "subnet", "link"),
+        (L4 | {"zones": [A], "subnet": "My Subnet"}, "subnet", "link"),
         (L4 | {"zones": [A], "subnet": "projects/p/regions/europe-west4/subnetworks/x"}, "subnet", "link"),
-        (L4 | {"extraNics": [{"subnet": "s", "type": "MRDMA"}]}, "extraNics[0].type", "nic"),
+        (L4 | {"zones": [A], "extraNics": [{"subnet": "s", "type": "MRDMA"}]}, "extraNics[0].type", "nic"),
         (L4 | {"overrides": {"machineType": "g2-standard-96"}}, "overrides.machineType", "overrides"),
         (L4 | {"overrides": {"disks": "big"}}, "overrides.disks", "overrides"),
         (L4 | {"tags": ["a_b"]}, "tags[0]", "name"),
@@ -87,7 +87,7 @@ def test_a_time_limit_that_stops_a_vm_discards_its_local_ssd():
             "extraDisks[0].type",
             "disk-type",
         ),
-        (H100 | {"extraNics": [{"subnet": "s", "type": "virtio-net"}]}, "extraNics[0].type", "nic"),
+        (H100 | {"zones": [A], "extraNics": [{"subnet": "s", "type": "virtio-net"}]}, "extraNics[0].type", "nic"),
     ],
 )
 def test_template_mistakes(template, path, rule):
@@ -120,6 +120,7 @@ def test_the_startup_script_survives_the_installers_reboot_and_runs_the_users_la
     stand_ins = {
         "nvidia-smi": f"[ -e {tmp_path}/installed ]",
         "curl": "touch cuda_installer.part",
+        "systemctl": f"[ -e {tmp_path}/installed ] && echo running || echo stopping",
         # The first run reboots, and the second finishes.
         "python3": f"[ -e {tmp_path}/rebooted ] && touch {tmp_path}/installed; touch {tmp_path}/rebooted",
     }

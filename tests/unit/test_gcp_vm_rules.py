@@ -2,9 +2,8 @@
 
 import pytest
 
-from gpufleet.fleet.changes import changes_between
 from tests import mocks
-from tests.samples import checked, config, entry, problems, valid
+from tests.samples import changes_between, checked, config, entry, problems, valid
 
 A = "us-central1-a"
 L4, V100 = {"gpu": {"type": "l4"}}, {"gpu": {"type": "v100"}, "publicIp": True}
@@ -25,10 +24,10 @@ def queue(**changes):
     return {"autoscaling": {"min": 0, "max": 4, "metric": METRIC | changes}}
 
 
-def found(template, group=None, *, edition=2, severity="error"):
-    groups = {} if group is None else {"g": {"edition": 2, "templateRef": "t", "zones": [A], **group}}
-    _, report = checked(gcpTemplates={"t": {"edition": edition, **template}}, gcpGroups=groups)
-    return {f"{path.split('.', 1)[1]} {rule}" for path, rule in problems(report, severity) if rule != "edition"}
+def found(template, group=None, *, severity="error"):
+    groups = {} if group is None else {"g": {"templateRef": "t", "zones": [A], **group}}
+    _, report = checked(gcpTemplates={"t": template}, gcpGroups=groups)
+    return {f"{path.split('.', 1)[1]} {rule}" for path, rule in problems(report, severity)}
 
 
 @pytest.mark.parametrize(
@@ -64,9 +63,8 @@ def found(template, group=None, *, edition=2, severity="error"):
         (installing("projects/windows-cloud/global/images/family/windows-2022"), None, "t.image vm-driver"),
     ],
 )
-@pytest.mark.parametrize("edition", [1, 2])
-def test_what_cannot_work_is_refused(template, group, problem, edition):
-    assert found(template, group, edition=edition) == {problem}
+def test_what_cannot_work_is_refused(template, group, problem):
+    assert found(template, group) == {problem}
 
 
 @pytest.mark.parametrize(
@@ -95,12 +93,11 @@ def test_its_neighbour_passes(template, group):
         (L4 | {"subnet": "ml"}, "t.subnet subnet-region"),
     ],
 )
-def test_what_may_be_working_is_only_a_warning_in_edition_1(template, problem):
-    assert found(template) == found(template, edition=1, severity="warning") == {problem}
+def test_what_is_likely_to_fail_needs_allow(template, problem):
+    assert found(template) == found(template | {"allow": [problem.split()[1]]}, severity="warning") == {problem}
 
 
-def test_edition_1_is_warned_of_its_installer_and_any_edition_of_a_vm_with_no_way_out():
-    assert found(V100, edition=1, severity="warning") == {"t.installDriver driver-installer"}
+def test_a_vm_with_no_way_out_to_its_installer_draws_a_warning():
     assert found(V100 | {"publicIp": False}, severity="warning") == {"t.publicIp egress"}
 
 
@@ -119,8 +116,9 @@ def test_a_key_is_stored_without_its_address_and_version():
         {"machineType": "x9-standard-8", "localSsds": 2, "allow": ["unknown-machine-type"]},
     ],
 )
-def test_what_a_rule_cannot_be_sure_of_is_no_error_in_edition_1(template):
-    assert found(template, edition=1) == set()
+def test_what_a_rule_cannot_be_sure_of_is_no_error_once_it_is_allowed(template):
+    rules = [each.split()[1] for each in found(template)]
+    assert found(template | {"allow": [*template.get("allow", []), *rules]}) == set()
 
 
 def test_a_group_of_gb200_is_bound_to_its_reservation():
@@ -132,7 +130,10 @@ def with_group(template, **group):
 
 
 def test_the_probes_are_admitted_where_overrides_put_the_vms():
-    template = L4 | {"overrides": {"networkInterfaces": [{"network": "prod"}], "tags": ["mine"]}}
+    template = L4 | {
+        "overrides": {"networkInterfaces": [{"network": "prod"}], "tags": ["mine"]},
+        "allow": ["overrides"],
+    }
     rule = entry(with_group(template, healthCheck={"port": 80}), "gcpGroups").rendered.firewall.inputs
     assert (rule["network"], rule["target_tags"]) == ("prod", ["mine"])
 

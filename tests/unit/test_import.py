@@ -34,7 +34,7 @@ VARIABLES = {
     "CLUSTER_NAME": "demo",
     "GCP_PROJECT": "acme-ml",
     "GCP_REGION": "us-east4",
-    "KUBERNETES_VERSION": "v1.34.3",
+    "KUBERNETES_VERSION": "v1.36.8",
     "NUTANIX_INSECURE": "false",
     "CONTROL_PLANE_ENDPOINT_IP": "10.0.0.50",
     "KUBERNETES_SERVICE_LOAD_BALANCER_IP": "10.0.0.60",
@@ -190,7 +190,7 @@ def registration(**changes):
             "name-selector",
         ),
         (spec_of("train-md-0", "MachineDeployment", strategy={"rollingUpdate": {"maxSurge": "25%"}}), "25%"),
-        (spec_of("train-md-0", "MachineDeployment", template={"spec": {"version": "v1.33.2"}}), "holdUpgrade: true"),
+        (spec_of("train-md-0", "MachineDeployment", template={"spec": {"version": "v1.35.2"}}), "holdUpgrade: true"),
         (
             spec_of(
                 "train-md-0", "MachineDeployment", template={"spec": {"bootstrap": {"configRef": {"name": "gpus-v2"}}}}
@@ -265,7 +265,7 @@ def test_a_file_that_cannot_be_used(run, content, message):
 
 
 def test_a_broken_rule_is_named_and_other_clusters_are_still_imported(run):
-    old = map_leaves(capg_cluster(), lambda leaf: "1.22.15" if leaf == "v1.34.3" else leaf)
+    old = map_leaves(capg_cluster(), lambda leaf: "1.22.15" if leaf == "v1.36.8" else leaf)
     ran = run(old)
     assert ran.code == 0 and "kubernetesVersion: v1.22.15" in ran.out and "cannot run v1.22.15" in ran.err
     elsewhere = [varied(each, {"metadata": {"namespace": "b"}}) for each in capg_cluster("other-project")]

@@ -1,5 +1,7 @@
 import importlib.metadata
+import itertools
 import json
+import re
 from types import SimpleNamespace
 
 import jsonschema
@@ -11,6 +13,7 @@ from gpufleet.gcp.offers import offers_of
 from gpufleet.starter.errors import StarterError
 from gpufleet.starter.gcp import GcpAnswers
 from gpufleet.starter.origin import requirement
+from gpufleet.starter.project import Choices
 from tests import mocks
 
 GCP = ("--project", "acme-ml", "--region", "us-central1", "--gpu", "l4", "--yes")
@@ -18,7 +21,7 @@ NUTANIX = {
     "--url": "prism.invalid",
     "--prism-element": "pe-1",
     "--subnet": "vlan-10",
-    "--image": "ubuntu-2404-kube-v1.34.3",
+    "--image": "ubuntu-2404-kube-v1.36.8",
     "--gpu": "Ampere 40",
     "--endpoint": "10.0.0.50",
 }
@@ -54,7 +57,9 @@ def test_it_is_clean_wherever_the_gpu_is_sold(gpu):
     assert gpu in short_names()
     offers = list(offers_of(*wanted_gpus(gpu, None)[0]))
     for region in {offer.region for offer in offers}:
-        starter = GcpAnswers("acme-ml", None, True).starter([each for each in offers if each.region == region])
+        starter = GcpAnswers("acme-ml", Choices(None, "gpu-a1b2", False), True).starter(
+            [each for each in offers if each.region == region]
+        )
         assert list(map(str, starter.checked()[1].problems)) == [], region
 
 
@@ -138,3 +143,44 @@ def test_prism_supplies_what_no_flag_gives(cli, prism, tmp_path, monkeypatch):
     assert ran.code == 0 and "(Ampere 40)" in ran.out, ran.err
     assert prism.password not in "".join(each.read_text() for each in folder.iterdir())
     assert cli("check", "--strict", "--live", with_password(folder)).code == 0
+
+
+def first_cluster(folder):
+    (entries,) = (each for key, each in stack_in(folder)["config"].items() if key.endswith("Clusters"))
+    return entries["gpu"]
+
+
+@pytest.mark.parametrize("flags", [("gcp", *GCP), ("nutanix", *itertools.chain(*NUTANIX.items()), "--yes")])
+def test_a_first_cluster_is_protected_and_has_its_own_name_unless_it_is_a_trial(cli, tmp_path, flags):
+    cloud, *flags = flags
+    folders = [tmp_path / each / "2 Vision_Research team" for each in "abc"]
+    for folder, more in zip(folders, [(), (), ("--trial", "--name", "mine")], strict=True):
+        assert cli("init", cloud, folder, *flags, *more).code == 0
+    one, other, trial = map(first_cluster, folders)
+    assert re.fullmatch("vision-rese-[0-9a-f]{4}", one["clusterName"]) and one["clusterName"] != other["clusterName"]
+    assert not one.keys() & {"deletionProtection", "controlPlane", "edition"}
+    assert (trial["clusterName"], trial["deletionProtection"], trial["controlPlane"]) == (
+        "mine",
+        False,
+        {"replicas": 1},
+    )
+    assert "This is a trial" in (folders[2] / "Pulumi.dev.yaml").read_text()
+
+
+def test_a_name_that_cannot_be_one_writes_nothing(cli, tmp_path):
+    ran = cli("init", "gcp", tmp_path / "new", *GCP, "--name", "My Cluster")
+    assert ran.code == 2 and "not a valid name" in ran.err and not (tmp_path / "new").exists()
+
+
+def test_the_key_is_announced(cli, tmp_path):
+    assert "forbid" in cli("init", "gcp", tmp_path / "a", *GCP).out
+    assert "forbid" not in cli("init", "gcp", tmp_path / "b", *GCP, "--no-access").out
+
+
+def test_a_certificate_that_does_not_pass_names_the_flags_and_insecure_is_written(cli, prism, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUTANIX_PASSWORD", prism.password)
+    flags = "--url", prism.url, "--username", prism.username, "--endpoint", "10.0.0.50", "--yes"
+    ran = cli("init", "nutanix", folder := tmp_path / "new", *flags)
+    assert ran.code == 2 and "--ca-bundle" in ran.err and "--insecure" in ran.err and "caBundle" not in ran.err
+    assert cli("init", "nutanix", folder, *flags, "--insecure").code == 0
+    assert first_cluster(folder)["prism"]["insecure"] is True

@@ -199,9 +199,9 @@ def test_on_an_existing_network_the_mtu_is_only_calicos_and_can_change():
 
 
 @pytest.mark.parametrize("section", CLUSTERS)
-def test_the_drivers_build_needs_a_proxy_for_plain_http_too(section):
-    assert reported(section, proxy(noProxy=["::1", "fd00::/8"]), "warning") == {("proxy.http", "proxy")}
-    assert reported(section, proxy(http=PROXY), "warning") == set()
+def test_the_drivers_build_uses_the_https_proxy_for_plain_http_too(section):
+    variables = env_of(chart_values(cluster(section, **proxy(noProxy=["::1", "fd00::/8"])), "gpu-operator"), "driver")
+    assert variables["http_proxy"] == variables["HTTP_PROXY"] == PROXY
 
 
 def test_stating_the_default_mtu_is_no_change_of_it():

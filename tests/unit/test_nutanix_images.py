@@ -10,10 +10,10 @@ from tests import mocks
 from tests.samples import NUTANIX_MACHINE, PRISM, checked, config, entry, nutanix_cluster, problems, valid, varied
 
 SHA256 = "ab" * 32
-IMPORTED = {"prism": PRISM, "kubernetesVersion": "1.34.3", "url": "https://images.invalid/a.qcow2", "checksum": SHA256}
+IMPORTED = {"prism": PRISM, "kubernetesVersion": "1.36.8", "url": "https://images.invalid/a.qcow2", "checksum": SHA256}
 BUILT = {
     "prism": PRISM,
-    "kubernetesVersion": "1.34.3",
+    "kubernetesVersion": "1.36.8",
     "liveChecks": False,
     **NUTANIX_MACHINE,
     "build": {"steps": [{"run": "true"}]},
@@ -25,7 +25,7 @@ def name_of(image):
 
 
 def test_the_name_carries_the_version_and_follows_only_what_goes_into_the_image(tmp_path):
-    assert name_of(BUILT).startswith("node-kube-v1.34.3-")
+    assert name_of(BUILT).startswith("node-kube-v1.36.8-")
     assert name_of(
         varied(BUILT, {"memoryGib": 64, "prism": {"url": "other.invalid"}, "bootType": "legacy"})
     ) == name_of(BUILT)
@@ -59,8 +59,8 @@ def test_mistakes(image, path, rule):
     assert problems(checked(nutanixImages={"node": image})[1]) == {(f"nutanixImages.node.{path}", rule)}
 
 
-@pytest.mark.parametrize(("image", "kind"), [(IMPORTED, "Image"), (BUILT, "BuiltImage")])
-def test_a_pool_uses_an_image_by_uuid_and_old_images_are_kept(image, kind):
+@pytest.mark.parametrize("image", [IMPORTED, BUILT])
+def test_a_pool_uses_an_image_by_uuid_and_old_images_are_kept(image):
     cluster = nutanix_cluster(pools={"gpu": {"imageRef": "node"}})
     result = mocks.run_stack(config(nutanixImages={"node": image}, nutanixClusters={"edge": cluster}))
     (pool,) = result.one("Cluster").inputs["spec"]["topology"]["workers"]["machineDeployments"]
@@ -68,20 +68,19 @@ def test_a_pool_uses_an_image_by_uuid_and_old_images_are_kept(image, kind):
         "type": "uuid",
         "uuid": mocks.IMAGE_UUID,
     }
-    assert result.one(kind).urn in result.needs(result.one("Cluster"))
-    assert result.one(kind).request.retainOnDelete
+    assert result.one("BuiltImage").urn in result.needs(result.one("Cluster"))
+    assert result.one("BuiltImage").request.retainOnDelete
     assert "canary" not in mocks.in_clear([each.inputs for each in result.resources])
 
 
-def test_an_import_sends_its_checksum_and_is_never_updated_in_place():
-    image = mocks.run_stack(config(nutanixImages={"node": IMPORTED})).one("Image")
-    assert image.inputs["checksum"] == {"checksum_algorithm": "SHA_256", "checksum_value": SHA256}
-    assert "name" in image.request.replaceOnChanges
+def test_an_import_sends_its_checksum():
+    image = mocks.run_stack(config(nutanixImages={"node": IMPORTED})).one("BuiltImage")
+    assert json.loads(mocks.revealed(image.inputs["job"]))["checksum"] == SHA256
 
 
 def test_a_version_bump_names_the_pool_whose_image_was_forgotten():
     images = {
-        "old": varied(IMPORTED, {"kubernetesVersion": "1.33.0"}),
+        "old": varied(IMPORTED, {"kubernetesVersion": "1.35.0"}),
         "new": varied(BUILT, {"image": None, "imageRef": "old"}),
     }
     cluster = nutanix_cluster(pools={"gpu": {"imageRef": "old"}, "cpu": {"imageRef": "new"}})
@@ -101,16 +100,6 @@ def test_a_job_reaches_the_worker_whole():
     received, builder = BuildJob.from_json(json.loads(sent))
     assert json.dumps(received.to_json(builder)) == sent
     assert received.build.machine.gpu == job.build.machine.gpu
-
-
-def test_edition_2_imports_by_itself_under_another_name_and_edition_1_warns():
-    ours = varied(IMPORTED, {"edition": 2})
-    result = mocks.run_stack(config(nutanixImages={"node": ours}))
-    assert result.of("Image") == [] and result.one("BuiltImage").request.retainOnDelete
-    assert name_of(ours) != name_of(IMPORTED)
-    warned = ("nutanixImages.node.url", "image-import")
-    assert warned in problems(checked(nutanixImages={"node": IMPORTED})[1], "warning")
-    assert warned not in problems(checked(nutanixImages={"node": ours})[1], "warning")
 
 
 def with_driver(**step):
@@ -134,7 +123,7 @@ def test_the_kind_of_module_is_held_to_every_card_that_uses_the_image(gpu, modul
     images["node"] = varied(BUILT, {"image": None, "imageRef": "base"})
     pool = {"imageRef": "node", "gpu": {"name": None} | gpu}
     cluster = nutanix_cluster(driver={"source": "image"}, pools={"gpu": pool})
-    vm = varied({"edition": 2, "prism": PRISM, **NUTANIX_MACHINE}, {"image": None, "imageRef": "base", "gpu": gpu})
+    vm = varied({"prism": PRISM, **NUTANIX_MACHINE}, {"image": None, "imageRef": "base", "gpu": gpu})
     report = checked(nutanixImages=images, nutanixClusters={"edge": cluster}, nutanixVms={"desk": vm})[1]
     faults = {("nutanixClusters.edge.pools.gpu.imageRef", "kernel-modules"), ("nutanixVms.desk.imageRef", "vm-driver")}
     assert problems(report) == (set() if runs else faults)
@@ -142,7 +131,7 @@ def test_the_kind_of_module_is_held_to_every_card_that_uses_the_image(gpu, modul
 
 @pytest.mark.parametrize(
     ("changes", "severity"),
-    [({"edition": 2}, "error"), ({}, "warning"), ({"edition": 2, "allow": ["vm-driver"]}, "warning")],
+    [({}, "error"), ({"allow": ["vm-driver"]}, "warning")],
 )
 def test_a_driver_that_cannot_run_is_a_doubt_since_a_later_step_may_replace_it(changes, severity):
     vgpu = {"image": None, "imageRef": "base", "gpu": {"name": "NVIDIA A40-4Q", "mode": "vgpu"}}

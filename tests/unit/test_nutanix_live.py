@@ -38,7 +38,7 @@ def cluster(prism, **pool):
 
 
 def vm(prism, **changes):
-    return {"nutanixVms": {"desk": {"edition": 2, "prism": access(prism), **NUTANIX_MACHINE, "gpu": A40, **changes}}}
+    return {"nutanixVms": {"desk": {"prism": access(prism), **NUTANIX_MACHINE, "gpu": A40, **changes}}}
 
 
 def live(prism, **sections):
@@ -60,7 +60,7 @@ def test_a_stack_that_fits_passes_and_each_name_is_asked_about_once(prism):
         ({"gpu": {"name": None, "deviceId": 557}}, "only with `mode: vgpu`"),
         ({"prismElement": "pe1"}, "did you mean pe-1"),
         ({"subnets": ["vlan10"]}, "did you mean vlan-10"),
-        ({"image": "it's noble v1.34.3"}, "there is no image"),
+        ({"image": "it's noble v1.36.8"}, "there is no image"),
         ({"replicas": 5}, "5 x Ampere 40 needed on pe-1 at minimum size (edge/gpu: 5), and 4 free"),
         ({"gpu": {"count": 3}}, "one VM's cards must share a host (pe-1-host-1: 2, pe-1-host-2: 2)"),
         ({"replicas": 4, "rollout": {"maxSurge": 1}}, "during a rollout"),
@@ -88,7 +88,7 @@ def test_our_own_cards_count_as_ours_and_others_are_named_from_any_page(prism):
 
 
 def test_pools_vms_and_builders_count_together_until_the_image_exists(prism):
-    images = {"node": {"edition": 2, "prism": access(prism), **NUTANIX_MACHINE, "gpu": A40, "build": {}}}
+    images = {"node": {"prism": access(prism), **NUTANIX_MACHINE, "gpu": A40, "build": {}}}
     sections = {**cluster(prism, replicas=3), **vm(prism), "nutanixImages": images}
     assert "(node/builder: 1, edge/gpu: 3, desk: 1)" in live(prism, **sections)[0]
     prism.state.add_image(entry(checked(**sections)[0], "nutanixImages").plan.name)
@@ -97,8 +97,8 @@ def test_pools_vms_and_builders_count_together_until_the_image_exists(prism):
 
 def test_an_image_given_by_uuid_is_held_to_the_version_and_a_duplicate_name_is_refused(prism):
     assert (
-        "lacks 1.34.3"
-        in live(prism, **cluster(prism, os="ubuntu-24.04", image=prism.state.add_image("old-v1.33.0")))[0]
+        "lacks 1.36.8"
+        in live(prism, **cluster(prism, os="ubuntu-24.04", image=prism.state.add_image("old-v1.35.0")))[0]
     )
     prism.state.add_image(NUTANIX_MACHINE["image"])
     assert "more than one image" in live(prism, **cluster(prism))[0]
@@ -117,7 +117,7 @@ def test_a_prism_that_cannot_be_asked_is_neither_a_wrong_name_nor_a_full_cluster
     prism.faults += [fault] if fault else []
     (problem,) = live(
         prism,
-        **vm(prism) | {"nutanixVms": {"desk": {**NUTANIX_MACHINE, "edition": 2, "prism": access(prism, **changes)}}},
+        **vm(prism) | {"nutanixVms": {"desk": {**NUTANIX_MACHINE, "prism": access(prism, **changes)}}},
     )
     assert problem.startswith("warning") and reason in problem and prism.password not in problem
     assert capfd.readouterr() == ("", "")
@@ -142,13 +142,13 @@ def test_packing_agrees_with_trying_every_placement(vms, free):
     assert fits(vms, free) == any(map(holds, itertools.product(range(len(free)), repeat=len(vms))))
 
 
-def test_from_python_the_check_waits_for_a_secret_password(prism):
+def test_from_python_the_check_waits_for_a_secret_password(prism, as_in_a_real_run):
     def program():
         credentials = {"username": prism.username, "password": pulumi.Output.secret(prism.password)}
         machine = {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": NUTANIX_MACHINE["image"]}
         args = {
             "prism": {"url": prism.url, "ca_bundle": prism.ca_bundle, "credentials": credentials},
-            "kubernetes_version": "v1.34.3",
+            "kubernetes_version": "v1.36.8",
             "control_plane_endpoint": {"host": "10.0.0.50"},
             "machine_defaults": machine,
             "pools": {"gpu": {"gpu": A40, "replicas": 9}},
@@ -294,7 +294,7 @@ def test_an_image_must_fit_the_boot_disk(prism):
 
 @pytest.mark.parametrize(("gpu", "key"), [({"name": "A40"}, "name"), ({"deviceId": 1}, "deviceId")])
 def test_an_unknown_gpu_is_reported_at_its_key_also_after_an_image_that_needs_no_build(prism, gpu, key):
-    images = {"node": {"edition": 2, "prism": access(prism), **NUTANIX_MACHINE, "build": {}}}
+    images = {"node": {"prism": access(prism), **NUTANIX_MACHINE, "build": {}}}
     sections = {**vm(prism, gpu=gpu), "nutanixImages": images}
     prism.state.add_image(entry(checked(**sections)[0], "nutanixImages").plan.name)
     (problem,) = live(prism, **sections)
@@ -395,3 +395,12 @@ def test_each_failure_domain_is_looked_up_and_its_cards_are_counted(prism):
     assert in_domains("vlan-11") == []
     assert in_domains("gone")[0].startswith("error: nutanixClusters.edge.failureDomains.b.subnets[0]")
     assert "[gpu-capacity]" in in_domains("vlan-11", replicas=9)[0]
+
+
+def test_no_cluster_is_built_over_one_that_prism_has(prism, as_in_a_real_run):
+    values = config(credentials=login(prism), **cluster(prism))
+    prism.state.run_vm("edge-notes", cards=0)
+    assert mocks.run_stack(values).of("Cluster")
+    prism.state.run_vm("edge-x7k2p-9bq4z", cards=0)
+    with pytest.raises(gpufleet.FleetError, match="Prism has the VM edge-x7k2p-9bq4z"):
+        mocks.run_stack(values)

@@ -24,7 +24,6 @@ def machine_details(deployment):
 
 def test_the_whole_cluster_of_carens_gpu_pull_request():
     fleet = rendered(
-        edition=1,
         storageContainer="default-container",
         registries=[{"url": "https://docker.io", "credentials": "hub"}],
         pools={"md-0": {"autoscaling": {"min": 2, "max": 2}}, "gpu": {"autoscaling": {"min": 1, "max": 1}}},
@@ -39,7 +38,7 @@ def test_the_whole_cluster_of_carens_gpu_pull_request():
         "edge-dockerhub-credentials": LOGINS["hub"],
     }
     config = topology(fleet)["variables"][0]["value"]
-    assert set(config["addons"]) == {"ccm", "clusterAutoscaler", "cni", "csi", "nfd"}
+    assert set(config["addons"]) == {"ccm", "cni", "csi", "nfd"}
     assert config["nutanix"]["controlPlaneEndpoint"] == {
         "host": "10.0.0.50",
         "port": 6443,
@@ -50,12 +49,12 @@ def test_the_whole_cluster_of_carens_gpu_pull_request():
     assert machine_details(gpu) == {
         "cluster": {"type": "name", "name": "pe-1"},
         "subnets": [{"type": "name", "name": "vlan-10"}],
-        "image": {"type": "name", "name": "ubuntu-2404-kube-v1.34.3"},
-        "bootType": "legacy",
-        "vcpuSockets": 2,
+        "image": {"type": "name", "name": "ubuntu-2404-kube-v1.36.8"},
+        "bootType": "uefi",
+        "vcpuSockets": 4,
         "vcpusPerSocket": 1,
-        "memorySize": "4Gi",
-        "systemDiskSize": "40Gi",
+        "memorySize": "16Gi",
+        "systemDiskSize": "100Gi",
         "gpus": [{"type": "name", "name": "Ampere 40"}],
     }
     assert "replicas" not in gpu
@@ -105,12 +104,11 @@ def test_a_vgpu_licence_travels_in_a_secret_and_nfd_runs_once():
 
 
 def test_a_held_pool_defers_its_upgrade_and_may_keep_its_image():
-    fleet = rendered(pools={"gpu": {"holdUpgrade": True, "image": "ubuntu-2404-kube-v1.33.0"}})
+    fleet = rendered(pools={"gpu": {"holdUpgrade": True, "image": "ubuntu-2404-kube-v1.35.0"}})
     assert (
         "topology.cluster.x-k8s.io/defer-upgrade"
         in topology(fleet)["workers"]["machineDeployments"][0]["metadata"]["annotations"]
     )
-    assert "TopologyReconciled" not in bodies(fleet, "Cluster")[0]["metadata"]["annotations"]["pulumi.com/waitFor"]
 
 
 def test_patches_reach_inside_the_topology():

@@ -6,18 +6,28 @@ import pytest
 
 import gpufleet
 from gpufleet.checks.fields import fields_of
-from gpufleet.fleet.changes import changes_between
-from gpufleet.fleet.refusals import refusals_between
 from gpufleet.nutanix.vm.args import NutanixVmArgs
 from gpufleet.nutanix.vm.edits import EDITS, SET_AT_CREATION, Outcome
 from gpufleet.values.wording import camel_case
 from scripts.nutanix_provider_facts import FACTS
 from tests import mocks
-from tests.samples import NUTANIX_MACHINE, PRISM, ROOT, checked, config, entry, problems, valid, varied
+from tests.samples import (
+    NUTANIX_MACHINE,
+    PRISM,
+    ROOT,
+    changes_between,
+    checked,
+    config,
+    entry,
+    problems,
+    refusals_between,
+    valid,
+    varied,
+)
 from tests.unit.test_nutanix_live import A40, access, login
 
 PROVIDER = json.loads(FACTS.read_text())
-BASE = {"edition": 2, **NUTANIX_MACHINE, "gpu": A40, "dataDisks": [{"sizeGib": 50}], "categories": {"Env": "dev"}}
+BASE = {**NUTANIX_MACHINE, "gpu": A40, "dataDisks": [{"sizeGib": 50}], "categories": {"Env": "dev"}}
 UNPROTECTED = {"deletionProtection": False}
 AN_EDIT_OF = {
     "vcpuSockets": {"vcpuSockets": 8},
@@ -171,9 +181,9 @@ def test_the_new_keys_reach_the_provider_as_ids(run, prism):
     }
 
 
-@pytest.mark.parametrize(("edition", "order"), [(1, {}), (2, {"bootOrders": ["CDROM", "DISK", "NETWORK"]})])
-def test_the_boot_order_is_stated_from_edition_2(run, edition, order):
-    assert run({"edition": edition}).one("VirtualMachineV2").inputs["bootConfigs"] == [{"legacyBoots": [order]}]
+def test_the_boot_order_is_stated(run):
+    order = {"bootOrders": ["CDROM", "DISK", "NETWORK"]}
+    assert run().one("VirtualMachineV2").inputs["bootConfigs"] == [{"legacyBoots": [order]}]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +230,7 @@ def test_the_address_is_an_output(prism, learned, assigned, expected):
 
 
 @pytest.fixture
-def preview_of_a_live_vm(run, prism):
+def preview_of_a_live_vm(run, prism, as_in_a_real_run):
     """The VM in Prism is BASE, as Nutanix's client describes one."""
     kind, (image,) = "vmm.v4.ahv.config", prism.state.images
     source = {"reference": {"$objectType": f"{kind}.ImageReference", "imageExtId": image}}
@@ -245,8 +255,7 @@ def test_a_preview_holds_the_file_to_the_vm_in_prism(preview_of_a_live_vm, prism
     for changes in {"image": other}, {"bootType": "uefi"}, {"gpu": vgpu}, disks(49):
         with pytest.raises(gpufleet.FleetError, match=f"nutanixVms.desk.{next(iter(changes))}"):
             preview_of_a_live_vm(changes)
-    for lenient in {"edition": 1}, {"allow": ["vm-edit"]}:
-        assert "cannot change" in str(preview_of_a_live_vm({"image": other, **lenient}).warnings)
+    assert "cannot change" in str(preview_of_a_live_vm({"image": other, "allow": ["vm-edit"]}).warnings)
 
 
 def test_a_vm_that_was_deleted_in_prism_is_named_with_the_way_on(preview_of_a_live_vm, prism):
@@ -255,7 +264,7 @@ def test_a_vm_that_was_deleted_in_prism_is_named_with_the_way_on(preview_of_a_li
 
 
 def test_an_image_that_is_yet_to_be_made_is_another_image(preview_of_a_live_vm, prism):
-    image = {"edition": 2, "prism": access(prism), "url": "https://images.invalid/a", "checksum": "ab" * 32}
+    image = {"prism": access(prism), "url": "https://images.invalid/a", "checksum": "ab" * 32}
     with pytest.raises(gpufleet.FleetError, match=r"(?s)desk\.bootType.*desk\.image"):
         preview_of_a_live_vm({"image": None, "imageRef": "new", "bootType": "uefi"}, {"new": image})
 

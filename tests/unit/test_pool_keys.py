@@ -22,7 +22,7 @@ def deployment(section, **changes):
     fleet = cluster(section, **changes)
     if section == NUTANIX:
         return bodies(fleet, "Cluster")[0]["spec"]["topology"]["workers"]["machineDeployments"][0]
-    checks = [each["spec"] for each in bodies(fleet, "MachineHealthCheck")]
+    checks = [each["spec"] for each in bodies(fleet, "MachineHealthCheck") if "control-plane" not in str(each)]
     return bodies(fleet, "MachineDeployment")[0] | {"healthCheck": checks[0] if checks else None}
 
 
@@ -69,10 +69,6 @@ def test_mps_needs_a_chart_that_has_it():
     }
 
 
-def test_carens_autoscaler_takes_no_priority():
-    assert reported(NUTANIX, with_fallback(NUTANIX, edition=1)) == {("pools.gpu.priority", "priority")}
-
-
 @pytest.mark.parametrize("section", CLUSTERS)
 def test_a_pause_too_short_to_fall_back_is_refused(section):
     def pausing(time):
@@ -96,7 +92,7 @@ def test_warnings(keys, path, rule):
 @pytest.mark.parametrize("section", CLUSTERS)
 @pytest.mark.parametrize("written", [True, "yes", {}, {"enabled": True}])
 def test_any_pool_can_have_a_health_check(section, written):
-    check = deployment(section, edition=1, **pool(gpu=None, replicas=10, healthCheck=written))["healthCheck"]
+    check = deployment(section, **pool(gpu=None, replicas=10, healthCheck=written))["healthCheck"]
     assert check["remediation"]["triggerIf"] == {"unhealthyLessThanOrEqualTo": 4}
 
 
@@ -106,9 +102,8 @@ def test_a_health_check_can_be_turned_off():
 
 
 @pytest.mark.parametrize("section", CLUSTERS)
-@pytest.mark.parametrize("edition", [1, 2])
-def test_the_autoscaler_is_told_of_each_mps_client(section, edition):
-    changes = pool(**SCALED, gpu={"count": 2}, sharing={"mps": 4}) | {"edition": edition}
+def test_the_autoscaler_is_told_of_each_mps_client(section):
+    changes = pool(**SCALED, gpu={"count": 2}, sharing={"mps": 4})
     assert deployment(section, **changes)["metadata"]["annotations"][f"{HINT}gpu-count"] == "8"
     assert "gpu-offer" not in {rule for _, rule in reported(section, changes, "warning")}
 

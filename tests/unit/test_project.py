@@ -3,6 +3,7 @@
 import gc
 import importlib.metadata
 import json
+import pkgutil
 import re
 import tomllib
 from types import FunctionType, ModuleType
@@ -19,7 +20,7 @@ from gpufleet.fleet.schema import stack_schema
 from gpufleet.host import Host
 from gpufleet.values.wording import snake_case
 from scripts.generate import generated_files
-from tests.releases import FORMAT_1, STACKS, check_out, name_of
+from tests.releases import STACKS, name_of
 from tests.samples import ROOT
 
 PACKAGE = ROOT / "components/gpufleet"
@@ -76,15 +77,9 @@ def test_no_plan_or_rendered_object_can_reach_a_report(path):
     assert len(seen) > 50
 
 
-def test_what_was_released_can_be_imported_from_where_it_was(tmp_path):
-    argument_types = {
-        (".".join(path.relative_to(code).with_suffix("").parts), name)
-        for code in [check_out(FORMAT_1, tmp_path)]
-        for path in code.rglob("*.py")
-        for name in re.findall(r"^class (\w+Args|\w+Ref|ImageBuilder)\(", path.read_text(), re.MULTILINE)
-    }
-    assert len(argument_types) > 30
-    assert [each for each in argument_types if not hasattr(importlib.import_module(each[0]), each[1])] == []
+def test_what_the_state_names_by_its_path_is_still_there():
+    assert pkgutil.resolve_name("gpufleet.nutanix.image.resource:ImageBuilder")
+    assert pkgutil.resolve_name("gpufleet.management.apply.deletion:Deleter")
 
 
 def test_the_program_pins_what_the_tests_ran_on():

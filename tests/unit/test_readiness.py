@@ -218,8 +218,9 @@ def waited(monkeypatch):
         monkeypatch.setattr(wait, "take_snapshot", poll)
         monkeypatch.setattr(wait, "time", SimpleNamespace(monotonic=lambda: clock[0]))
         monkeypatch.setattr(wait, "asyncio", SimpleNamespace(sleep=pause, to_thread=asyncio.to_thread))
-        settings = replace(valid(gcpClusters={"c": gcp_cluster()}).clusters[0].settings, create_timeout_seconds=seconds)
-        waiting = wait.Wait(None, settings, None).until_none(lambda found: unfinished(found, WANTED))
+        (cluster,) = valid(gcpClusters={"c": gcp_cluster()}).clusters
+        cluster = replace(cluster, settings=replace(cluster.settings, create_timeout_seconds=seconds))
+        waiting = wait.Wait(None, cluster, None).until_none(lambda found: unfinished(found, WANTED))
         return mocks.run(lambda: pulumi.export("done", pulumi.Output.from_input(waiting))).warnings
 
     return run
@@ -256,7 +257,7 @@ def test_a_wait_that_gives_up_says_what_is_missing_and_why(waited):
 
 WORKER = {
     "metadata": {"labels": {"cluster.x-k8s.io/control-plane": None, POOL_LABEL: "gpu"}},
-    "spec": {"infrastructureRef": {"name": "vm"}, "version": "v1.34.3"},
+    "spec": {"infrastructureRef": {"name": "vm"}, "version": "v1.36.8"},
 }
 RUNNING = {
     "Cluster": {"metadata": {"creationTimestamp": NOW.isoformat()}},
@@ -306,3 +307,26 @@ def test_status_counts_each_pools_machines_and_the_gpus_of_those_that_are_ready(
 def test_the_state_and_its_cause(changes, state, causes):
     found = status_of(**changes)
     assert (found.state, [finding.cause for finding in found.findings]) == (state, causes)
+
+
+@pytest.mark.parametrize(
+    ("expiry", "days", "words", "is_finding"),
+    [
+        ("2026-12-01", 60, "they are renewed from 2026-10-02 on", False),
+        ("2026-12-01", None, "nothing renews them", False),
+        ("2026-01-20", None, "nothing renews them", True),
+        ("2026-01-20", 60, "they are renewed from 2025-11-21 on", True),
+    ],
+)
+def test_status_gives_the_certificates_date_and_fails_if_none_will_renew_them(expiry, days, words, is_finding):
+    found = snapshot(
+        GCPCluster=item("GCPCluster", "c"),
+        Machine={
+            "spec": {"infrastructureRef": {"name": "vm"}},
+            "status": {"certificatesExpiryDate": f"{expiry}T00:00:00Z"},
+        },
+        KubeadmControlPlane={"spec": {"rollout": {"before": {"certificatesExpiryDays": days}}}},
+    )
+    status = cluster_status("c", found, WANTED, GpuNodes([], [], []))
+    assert f"expire on {expiry}, and {words}" in str(status.certificates)
+    assert [each.cause for each in status.findings] == ["certificates"] * is_finding

@@ -1,94 +1,94 @@
 """The checks that come before a run's first write, over a management cluster in memory."""
 
-import collections
-import copy
+import contextlib
 
 import pytest
 
+from gpufleet import FleetError
 from gpufleet.checks.cloud_errors import CloudError
-from gpufleet.checks.report import Report
-from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.management.client import inventory
 from gpufleet.management.client.kubernetes_api import BusyError, ForbiddenError
 from gpufleet.management.client.managed_fields import set_by_others, set_by_us
-from gpufleet.management.preflight import management
-from gpufleet.management.preflight.survey import survey
-from gpufleet.values.outputs import stack_name
 from tests import mocks
-from tests.samples import gcp_cluster, valid, varied
+from tests.management import Management
+from tests.samples import config, gcp_cluster, nutanix_cluster
 
 
-class Api:
-    def __init__(self, items=(), faults=None):
-        self.items, self.faults, self.reads = list(items), faults or {}, collections.Counter()
-
-    def objects(self, api_version, kind, namespace):
-        self.reads[kind] += 1
-        if fault := self.faults.get(kind):
-            raise fault
-        return [
-            each for each in self.items if each["kind"] == kind and namespace in (None, each["metadata"]["namespace"])
-        ]
-
-
-def clusters(**entries):
-    return valid(gcpClusters=entries).clusters
-
-
-def applied(*manifests):
-    """The objects as an earlier run of this stack left them."""
-    found = []
-
-    def program():
-        for each in manifests:
-            found.extend([varied(each.identity.body, {"data": {"stack": stack_name()}}), *copy.deepcopy(each.bodies)])
-
-    mocks.run(program)
-    return found
+def stack(**changes):
+    return config(gcpClusters={"c": gcp_cluster(**changes)})
 
 
 @pytest.fixture
-def check(monkeypatch):
-    def run(api, declared, users=None):
-        monkeypatch.setattr(management, "KubernetesApi", lambda config: api)
-        monkeypatch.setattr(inventory, "_PAUSES_SECONDS", (0, 0))
-        report = Report()
-        mocks.run(lambda: management.Management({}).check_stack(declared, [CAPG], users or {}, report.root))
-        return [f"{each.severity} {each.rule}" for each in report.problems]
-
-    return run
+def live(monkeypatch):
+    monkeypatch.setattr(inventory, "_PAUSES_SECONDS", (0, 0))
+    (management := Management()).up(stack())
+    return management
 
 
-def test_each_kind_is_read_a_few_times_however_many_clusters_and_namespaces_there_are(check):
-    declared = clusters(**{f"c{n}": gcp_cluster(namespace=f"n{n % 10}") for n in range(20)})
-    api = Api(applied(*declared))
-    assert check(api, declared) == [] and max(api.reads.values()) == 2
+def test_each_kind_is_read_a_few_times_however_many_clusters_and_namespaces_there_are():
+    values = config(gcpClusters={f"c{n}": gcp_cluster(namespace=f"n{n % 4}") for n in range(8)})
+    (live := Management()).up(values)
+    live.reads.clear()
+    live.up(values)
+    assert max(live.reads.values()) == 2
 
 
-@pytest.mark.parametrize(
-    ("faults", "expected"),
-    [
-        ({"MachineDeployment": BusyError("429")}, ["error live-check"]),
-        ({"Machine": CloudError("timed out")}, ["error live-check"]),
-        ({"MachineDeployment": ForbiddenError("403")}, ["warning live-check"]),
-        ({"ConfigMap": ForbiddenError("403")}, ["warning live-check"]),
-    ],
-)
-def test_a_read_that_fails_stops_the_run_and_one_that_is_forbidden_warns(check, faults, expected):
-    declared = clusters(c=gcp_cluster())
-    assert check(Api(applied(*declared), faults), declared) == expected
+@pytest.mark.parametrize("kind", ["ConfigMap", "Cluster", "MachineDeployment", "Machine", "GCPMachine"])
+@pytest.mark.parametrize("fault", [BusyError("429"), CloudError("timed out"), ForbiddenError("403")], ids=str)
+def test_a_read_that_fails_stops_the_run_before_its_first_object(live, kind, fault):
+    live.faults, result = {kind: fault}, mocks.Result()
+    with pytest.raises(FleetError, match="could not be read, so nothing was changed"):
+        live.up(stack(), result=result)
+    assert [each.kind for each in result.resources] == ["kubernetes"], "only the provider"
 
 
-def test_without_sight_of_the_machines_a_lower_version_is_refused(check):
-    live, lower = applied(*clusters(c=gcp_cluster())), clusters(c=gcp_cluster(kubernetesVersion="v1.34.1"))
-    assert check(Api(live), lower) == []
-    assert check(Api(live, {"Machine": ForbiddenError("403")}), lower) == ["error version"]
+def test_a_lower_version_is_refused_once_a_node_runs_the_higher(live):
+    with pytest.raises(FleetError, match=r"cannot go back from v1\.36\.8"):
+        live.up(stack(kubernetesVersion="v1.36.1"))
 
 
-def test_the_last_cluster_cannot_go_while_another_entry_uses_its_network(check):
-    api = Api(applied(*clusters(c=gcp_cluster())))
-    assert check(api, [], {"the network c in project acme-ml": "gcpTemplates.t"}) == ["error shared-network"]
-    assert check(api, [], {"the network other in project acme-ml": "gcpTemplates.t"}) == []
+def test_the_last_cluster_cannot_go_while_another_entry_uses_its_network(live):
+    def with_template(network):
+        return config(gcpTemplates={"t": {"gpu": {"type": "l4"}, "project": "acme-ml", "network": network}})
+
+    with pytest.raises(FleetError, match="shared-network"):
+        live.run(with_template("c"))
+    assert live.run(with_template("other")).of("InstanceTemplate")
+
+
+def test_a_cluster_that_the_state_has_is_not_built_again_in_an_empty_management_cluster(live):
+    live.items, result = [], mocks.Result()
+    with pytest.raises(FleetError, match=r"has made this cluster before.*pulumi state delete"):
+        live.up(stack(), result=result)
+    assert not result.of("ConfigMap") and not result.of("Cluster")
+    live.outputs = {}
+    assert live.up(stack()).of("Cluster")
+
+
+def test_a_new_name_is_refused_as_that_and_not_as_a_lost_cluster(live):
+    with pytest.raises(FleetError, match=r"clusterName.*\[immutable\]"):
+        live.up(stack(clusterName="other"))
+
+
+def test_a_cluster_that_is_being_deleted_is_refused(live):
+    live.named("Cluster", "c")["metadata"]["deletionTimestamp"] = "now"
+    with pytest.raises(FleetError, match="is being deleted"):
+        live.up(stack())
+
+
+@pytest.mark.parametrize(("version", "hangs"), [("v1.33.5", True), ("v1.34.3", False), ("v1.36.8", False)])
+def test_an_autoscaler_that_would_hang_beside_another_provider_is_avoided_or_refused(version, hangs):
+    keys = {"kubernetesVersion": version, "pools": {"gpu": {"autoscaling": {"min": 0, "max": 2}}}}
+    image = {"machineDefaults": {"image": f"ubuntu-2404-{version}"}}
+    for values in (
+        stack(**keys, machineDefaults={"image": "ubuntu-2404"}),
+        config(nutanixClusters={"c": nutanix_cluster(**keys, **image)}),
+    ):
+        live = Management()
+        assert live.run(values).of("Deployment")
+        live.served = {"v1beta2": {"AWSMachineTemplate"}}
+        with pytest.raises(FleetError, match="would hang") if hangs else contextlib.nullcontext():
+            live.run(values)
 
 
 def test_an_objects_fields_are_split_by_who_set_them():
@@ -104,14 +104,3 @@ def test_an_objects_fields_are_split_by_who_set_them():
     }
     assert set_by_us(item)["spec"] == {"pools": [{"name": "a"}], "flags": ["x"]}
     assert set_by_others(item) == {"spec": {"pools": [{"replicas": 5}]}}
-
-
-@pytest.mark.parametrize(("manager", "is_marked"), [("kubectl", False), ("gpufleet", True)])
-def test_marking_an_object_of_the_first_release_never_undoes_an_edit_by_hand(manager, is_marked):
-    (cluster,) = clusters(c=gcp_cluster())
-    (item,) = (each for each in cluster.objects if each.kind == "MachineDeployment")
-    fields = [{"manager": manager, "fieldsV1": {"f:spec": {"f:replicas": {}}}}]
-    scaled = varied(item.body, {"spec": {"replicas": 5}, "metadata": {"managedFields": fields}})
-    live = [scaled if each["kind"] == item.kind else each for each in applied(cluster)]
-    found = survey(inventory.Inventory(Api(live)), cluster).found
-    assert bool(found.annotations(item, item.body, "owner")) == is_marked

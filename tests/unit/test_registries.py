@@ -7,7 +7,6 @@ import tomllib
 import pytest
 import yaml
 
-from gpufleet.fleet.changes import changes_between
 from tests.samples import (
     CANARY,
     CERTIFICATE,
@@ -16,6 +15,7 @@ from tests.samples import (
     NUTANIX,
     bodies,
     caren_config,
+    changes_between,
     checked,
     cluster,
     edit,
@@ -167,11 +167,11 @@ def test_a_held_pool_keeps_the_logins_that_it_boots_from():
         [LOGIN | {"url": "a.invalid/one"}, {"url": "a.invalid/two", "credentials": "hub"}],
     ],
 )
-def test_what_caren_would_drop_is_refused_from_edition_2(entries):
+def test_what_caren_would_drop_is_refused_unless_it_is_allowed(entries):
     sections = with_login(NUTANIX, {"username": "c", "password": "d"}, *entries)
     expected = (f"{NUTANIX}.c.registries[{len(entries) - 1}]", "cluster-class")
     assert problems(checked(**sections)[1]) == {expected}
-    sections[NUTANIX]["c"]["edition"] = 1
+    sections[NUTANIX]["c"]["machineDefaults"]["allow"] = ["cluster-class"]
     assert expected in problems(report := checked(**sections)[1], "warning") and not report.failed
 
 

@@ -1,5 +1,6 @@
-"""Upgrading the library replaces no resource and rolls no node: today's code declares what format 1 did."""
+"""Upgrading the library replaces no worker, VM or image: today's code runs over what each release declared."""
 
+import copy
 import functools
 import json
 import re
@@ -9,33 +10,28 @@ from pathlib import Path
 import pytest
 import yaml
 
+from gpufleet import FleetError
+from gpufleet.capi.objects import CLUSTER_LABEL
+from gpufleet.management.client.annotations import OWNER
 from gpufleet.values.trees import merged
 from tests import releases, rolling
-from tests.recorder import short_name
-from tests.releases import FOLDER, FORMAT_1, FORMAT_2, declared, name_of
+from tests.management import Management
+from tests.recorder import rows_of, short_name
+from tests.releases import FOLDER, FORMAT_1, FORMAT_2, RECORDS, Record, declared, name_of
 from tests.samples import ROOT
 
 STACKS = sorted(FOLDER.glob("*.yaml"))
-# Every difference from format 1, as a pattern over `Kind name: path`. Each is applied in place.
-MENDED = [
-    # The provider's own wait, which now counts the whole control plane and every pool.
-    r"Cluster \S+: inputs.metadata.annotations.pulumi.com/waitFor",
-    # These change only the state. They protect machines that a failed run has not put behind the guard.
-    r"(KubeadmControlPlane|GCPCluster) \S+: options.protect",
+# Whatever is not a cluster's object may differ from a record only so. Each is a pattern over `Kind name: path`.
+IN_PLACE = [
+    # These change only the state.
+    r"\S+ \S+: options.(protect|ignoreChanges|retainOnDelete)",
     r"DeletionGuard \S+: added",
-    # These keep a flex-start batch from being ordered twice, and a fulfilled one from failing a destroy.
+    r"Image \S+: options.(replaceOnChanges|customTimeouts)",
+    # This keeps a flex-start batch from being ordered twice.
     r"ResourcePolicy \S+/order-of-[0-9]+: added",
-    r"(Region)?ResizeRequest \S+: options.retainOnDelete",
-    r"(Secret|SecretPatch|ClusterResourceSet) \S+/prism-login: added",
-    r"VirtualMachineV2 \S+: options.ignoreChanges",
-    r"Deployment \S+/autoscaler: inputs.spec.template.spec.containers",
-    r"GCPCluster \S+: inputs.spec.network.minPortsPerVm",
-    r"HelmChartProxy \S+/gpu-operator: inputs.spec.valuesTemplate",
-    r"KubeadmControlPlane \S+: inputs.spec.machineTemplate.spec.deletion",
-    r"MachineDeployment \S+: inputs.metadata.annotations.capacity.cluster-autoscaler.kubernetes.io/labels",
-    r"MachineDrainRule \S+/cni: added",
-    r"MachineHealthCheck \S+: inputs.spec.checks.unhealthyNodeConditions",
+    r"Deletion \S+: added",
 ]
+ROLLS_FOR_AN_URGENT_FIX = "rolls for an urgent fix"
 
 
 def differences(old, new, path=""):
@@ -62,39 +58,71 @@ def with_indirect_dependencies(resources):
     return {urn: merged(each, {"options": {"dependencies": needs(short_name(urn))}}) for urn, each in resources.items()}
 
 
-def changes_since_release(path):
-    released, current = json.loads(path.with_suffix(".json").read_text()), with_indirect_dependencies(declared(path))
-    found = [f"{short_name(urn)}: added" for urn in current.keys() - released.keys()]
+def changes_since_release(released, declared):
+    """The differences outside clusters' objects, apart from inputs that the run tells Pulumi to ignore."""
+    current = with_indirect_dependencies(declared)
+    found = [f"{short_name(urn)}: added" for urn in current.keys() - released.keys() if "$kubernetes:" not in urn]
     found += [f"{short_name(urn)}: removed" for urn in released.keys() - current.keys()]
     for urn in released.keys() & current.keys():
-        found += [f"{short_name(urn)}: {each}" for each in differences(released[urn], current[urn])]
-    return sorted(change for change in found if not any(re.fullmatch(mended, change) for mended in MENDED))
+        ignored = tuple(
+            f"inputs.{path}".replace("[0]", "") for path in current[urn]["options"].get("ignoreChanges", [])
+        )
+        paths = [each for each in differences(released[urn], current[urn]) if not each.startswith(ignored)]
+        found += [f"{short_name(urn)}: {each}" for each in paths if "$kubernetes:" not in urn or " lost " in each]
+    return sorted(change for change in found if not any(re.fullmatch(pattern, change) for pattern in IN_PLACE))
 
 
-@pytest.mark.parametrize("path", STACKS, ids=lambda path: path.stem)
-def test_todays_code_declares_what_format_1_did(path):
-    assert changes_since_release(path) == []
+def upgraded(record):
+    live = Management(record.resources, record.stack.parent)
+    # Format 2 put its owner on each object, but only in a run that had a server.
+    for item in live.items if record.commit == FORMAT_2 else ():
+        if not item["kind"].endswith("Machine"):
+            item["metadata"].setdefault("annotations", {})[OWNER] = "an earlier run"
+    values = releases.with_allow(record.stack, releases.config_of(record.stack, record.edition))
+    return live, values, live.up(values)
 
 
-@pytest.mark.parametrize("path", STACKS, ids=lambda path: path.stem)
-def test_the_operators_values_change_in_nothing_that_restarts_a_driver(path):
-    released = json.loads(path.with_suffix(".json").read_text())
-    for urn, record in declared(path).items():
+@pytest.mark.parametrize("record", RECORDS, ids=str)
+def test_an_upgrade_replaces_no_worker_and_a_second_run_changes_nothing(record):
+    live, values, first = upgraded(record)
+    assert changes_since_release(record.resources, rows_of(first)) == []
+    announced = [note for note in first.notes if ROLLS_FOR_AN_URGENT_FIX in note]
+    assert all(name.endswith("control-plane") for name in first.rolled) and bool(first.rolled) == bool(announced)
+    clusters = values.get("gpufleet:gcpClusters", {})
+    ours = [entry.get("clusterName", name) for name, entry in clusters.items() if "adopt" not in entry]
+    for template in live.of("GCPMachineTemplate"):
+        if (
+            template["metadata"]["labels"][CLUSTER_LABEL] in ours
+            and "control-plane" not in template["metadata"]["name"]
+        ):
+            assert "serviceAccounts" in template["spec"]["template"]["spec"]
+    stored, machines = copy.deepcopy(live.items), live.machines()
+    live.up(values)
+    assert live.machines() == machines
+    assert [each for each in live.items if each not in stored] == []
+
+
+@pytest.mark.parametrize("record", [each for each in RECORDS if not each.edition], ids=str)
+def test_no_driver_restarts(record):
+    """The chart hands running drivers over to the objects for each system, unless it upgrades drivers itself."""
+    for urn, now in rows_of(upgraded(record)[2]).items():
         if re.fullmatch(r"HelmChartProxy \S+/gpu-operator", short_name(urn)):
-            old, new = (yaml.safe_load(each["inputs"]["spec"]["valuesTemplate"]) for each in (released[urn], record))
-            changed = {change.partition(".")[0] for change in differences(old, new)}
-            assert "toolkit" in changed and changed <= {"toolkit", "node-feature-discovery"}
+            sides = record.resources[urn], now
+            old, new = (yaml.safe_load(each["inputs"]["spec"]["valuesTemplate"]) for each in sides)
+            changed = {change for change in differences(old, new) if change.startswith("driver.")}
+            assert changed <= {"driver.nvidiaDriverCRD", "driver.upgradePolicy", "driver.env"}
+            assert not changed or new["driver"]["upgradePolicy"]["autoUpgrade"] is False
 
 
-@pytest.mark.parametrize("path", sorted(FOLDER.glob("example-*.yaml")), ids=lambda path: path.stem)
-def test_every_example_of_format_1_still_renders(path, cli):
-    assert cli("render", path).code == 0
+@pytest.mark.parametrize("stack", releases.STACKS, ids=name_of)
+def test_edition_means_nothing(stack):
+    assert declared(stack) == declared(stack, edition=1) == declared(stack, edition=99)
 
 
-def test_a_changed_default_would_be_caught(monkeypatch):
+def test_a_changed_default_with_no_migration_would_be_caught(monkeypatch):
     monkeypatch.setattr("gpufleet.gcp.hardware._DEFAULT_MACHINE_TYPE", "n2-standard-4")
-    changes = changes_since_release(FOLDER / "example-dev.yaml")
-    assert "GCPMachineTemplate train/control-plane: inputs.metadata.name" in changes
+    with pytest.raises(FleetError, match="differ from the file in instanceType"):
+        upgraded(Record(FORMAT_1, FOLDER / "example-dev.yaml"))
 
 
 @pytest.mark.parametrize("stack", releases.STACKS, ids=name_of)

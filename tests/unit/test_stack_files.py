@@ -13,10 +13,9 @@ config:
     train:
       project: acme-ml
       region: us-central1
-      kubernetesVersion: v1.34.3
+      kubernetesVersion: v1.36.8
       deletionProtection: false
-      edition: 2
-      machineDefaults: {image: capi-ubuntu-2404-v1-34-3}
+      machineDefaults: {image: capi-ubuntu-2404-v1-36-8}
       pools:
         l4:
           gpu: {type: l4, count: 2}
@@ -46,7 +45,7 @@ def run(cli, tmp_path, monkeypatch):
         CLEAN.replace("\n", "\r\n"),
         f"--- # née\n{CLEAN}  aws:region: {{secure: abc}}\n...\n",
         f"{CLEAN}---\n",
-        CLEAN.replace("l4, count: 2", 'L4, count: "2"').replace("spot", "Spot").replace(": v1.34", ": 1.34"),
+        CLEAN.replace("l4, count: 2", 'L4, count: "2"').replace("spot", "Spot").replace(": v1.36", ": 1.36"),
         CLEAN.replace("false", "no") + "          labels:\n          taints:\n",
         CLEAN.replace("gpufleet:gcpClusters", "gcpClusters"),
         "x-pool: &pool {provisioning: spot, zones: [elsewhere], gpu: {type: l4, count: 2}}\n"
@@ -71,16 +70,16 @@ def test_project_config_lies_beneath_the_stacks(run, tmp_path):
 @pytest.mark.parametrize(
     ("content", "code", "expected"),
     [
-        (CLEAN.replace("v1.34.3", "1.30"), 1, ":7:26: error: gcpClusters.train.kubernetesVersion: expected text"),
+        (CLEAN.replace("v1.36.8", "1.30"), 1, ":7:26: error: gcpClusters.train.kubernetesVersion: expected text"),
         (
             CLEAN.replace("count: 2", "count: 3"),
             1,
-            ":13:34: error: gcpClusters.train.pools.l4.gpu.count: 3 x nvidia-l4",
+            ":12:34: error: gcpClusters.train.pools.l4.gpu.count: 3 x nvidia-l4",
         ),
         (
             CLEAN.replace("machineDefaults", "machine_defaults"),
             1,
-            ":10:7: error: gcpClusters.train.machine_defaults: keys are camelCase",
+            ":9:7: error: gcpClusters.train.machine_defaults: keys are camelCase",
         ),
         (CLEAN.replace("provisioning", "provisoning"), 1, "did you mean provisioning?"),
         (CLEAN.replace("spot", "spott"), 1, "did you mean spot?"),
@@ -89,10 +88,10 @@ def test_project_config_lies_beneath_the_stacks(run, tmp_path):
         (
             CLEAN + "          replicas: 010\n",
             0,
-            ":16:21: warning: gcpClusters.train.pools.l4.replicas: YAML reads a leading zero",
+            ":15:21: warning: gcpClusters.train.pools.l4.replicas: YAML reads a leading zero",
         ),
         (CLEAN + '          "\\e[2J": 1\n', 1, "\\x1b[2J: unknown key"),
-        (CLEAN + "          zones: []\n", 2, ":16:11: error: duplicate key 'zones', first on line 14"),
+        (CLEAN + "          zones: []\n", 2, ":15:11: error: duplicate key 'zones', first on line 13"),
         (CLEAN.replace("      project", "\tproject"), 2, ":5:1: error: YAML does not allow a tab"),
         (CLEAN.replace("      region", "\tregion").encode("utf-16"), 2, "YAML does not allow a tab"),
         (f"{CLEAN}---\n{CLEAN}", 2, "second YAML document"),
@@ -131,7 +130,7 @@ def test_pulumis_own_json_can_be_piped_in(cli):
     entries = {
         "gpufleet:gcpTemplates": {
             "value": "{}",
-            "objectValue": {"t": {"edition": 2, "gpu": {"type": "l4", "count": 3}}},
+            "objectValue": {"t": {"gpu": {"type": "l4", "count": 3}}},
         },
         "gpufleet:credentials": {"secret": True},
     }

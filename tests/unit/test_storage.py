@@ -3,8 +3,7 @@
 import pytest
 import yaml
 
-from gpufleet.fleet.changes import changes_between
-from tests.samples import GCP, bodies, cluster, edit, kubeadm_configs, reported, valid
+from tests.samples import GCP, bodies, changes_between, cluster, edit, kubeadm_configs, reported, valid
 
 HINT = "capacity.cluster-autoscaler.kubernetes.io/"
 STORAGE = {"addons": {"storage": True}}

@@ -23,7 +23,7 @@ ON_GOOGLE, ON_NUTANIX = {"gcpClusters": {"train": gcp_cluster()}}, {"nutanixClus
 )
 def test_a_name_is_ours_only_in_the_controllers_form(sections, ours, theirs):
     entry = valid(**sections).entries[-1]
-    names = [demand.vm_names for demand in entry.section.live_check.demands(entry.plan, Report().root)]
+    names = [demand.vm_names for demand in entry.section.live_check.demands(entry.plan, entry.effective, Report().root)]
     assert any(ours in each for each in names) and not any(theirs in each for each in names)
 
 
@@ -36,6 +36,6 @@ def test_a_name_that_cluster_api_cut_short_is_still_ours(length):
     pool = "p" * (length - len("train--a"))
     cluster = gcp_cluster(pools={"gpu": None, pool: {"zones": ["us-central1-a"]}})
     entry = valid(gcpClusters={"train": cluster}).entries[-1]
-    names = list(entry.section.live_check.demands(entry.plan, Report().root))[-1].vm_names
+    names = list(entry.section.live_check.demands(entry.plan, entry.effective, Report().root))[-1].vm_names
     ours = generated(generated(f"train-{pool}-a", "x7k2p"), "9bq4z")
     assert ours in names and ours.replace("train", "other") not in names

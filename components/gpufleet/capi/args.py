@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
 from gpufleet.checks.credentials import CredentialsArgs
-from gpufleet.editions import EntryArgs
+from gpufleet.checks.entry_args import EntryArgs
 from gpufleet.nvidia.args import DriverArgs, SharingArgs
 
 
@@ -48,12 +48,12 @@ class RolloutArgs(TypedDict):
 
 
 class HealthCheckArgs(TypedDict):
-    """When a pool's dead nodes are replaced. `true` or `false` alone stands for `enabled`."""
+    """When dead nodes are replaced. `true` or `false` alone stands for `enabled`."""
 
     enabled: NotRequired[bool]
     """Default: true."""
     startup_seconds: NotRequired[int]
-    """How long a new machine may take to become a Node. Default: 1200."""
+    """How long a new machine may take to become a Node. Default: 1200, or 1800 in a control plane."""
     not_ready_seconds: NotRequired[int]
     """How long a Node may say that it is not ready. Default: 600."""
     silent_seconds: NotRequired[int]
@@ -85,7 +85,8 @@ class ProxyArgs(TypedDict):
     """An HTTP proxy that needs no login."""
 
     http: NotRequired[str]
-    """Its URL, for plain HTTP, which most package mirrors use. Default: none."""
+    """Its URL, for plain HTTP, which most package mirrors use. Default: `https` for the packages that a
+    stock image and the driver install, and otherwise none."""
     https: NotRequired[str]
     """Its URL, for HTTPS, such as `http://proxy.example.com:3128`. Default: none."""
     no_proxy: NotRequired[list[str]]
@@ -205,8 +206,7 @@ class AddonsArgs(TypedDict):
     gpu_operator: NotRequired[ChartArgs]
     """NVIDIA's GPU Operator, if a pool has GPUs."""
     autoscaler: NotRequired[AutoscalerArgs]
-    """The cluster autoscaler, in the management cluster, if a pool is autoscaled. Under a ClusterClass, from
-    edition 2."""
+    """The cluster autoscaler, in the management cluster, if a pool is autoscaled."""
     charts: NotRequired[dict[str, OwnChartArgs]]
     """Your own charts, by release name. One that is removed here is uninstalled. Default: none."""
     manifests: NotRequired[list[str]]
@@ -224,7 +224,7 @@ class PoolArgs(TypedDict):
     priority: NotRequired[int]
     """Of the autoscaled pools that fit a Pod, one with a higher priority grows first. Default: 0."""
     health_check: NotRequired[HealthCheckArgs]
-    """Replaces dead nodes. Default: on for spot and under a ClusterClass, and otherwise off."""
+    """Replaces dead nodes. Default: on, except in an adopted pool."""
     rollout: NotRequired[RolloutArgs]
     """How nodes are replaced."""
     labels: NotRequired[dict[str, str]]
@@ -237,17 +237,32 @@ class PoolArgs(TypedDict):
     """Time slices, MPS or MIG. Default: whole GPUs."""
     hold_upgrade: NotRequired[bool]
     """Keeps the pool's nodes on their version and machine while the rest upgrade. Default: false."""
+    renew: NotRequired[str]
+    """Any text, such as a date. Each new text replaces the nodes if a change of gpufleet's was kept back from them.
+    Default: such a change waits until an edit replaces the nodes."""
     renamed_from: NotRequired[str]
     """The pool's first name. Its objects and nodes keep that name, so this must stay. Default: none."""
     patches: NotRequired[list[PatchArgs]]
     """Changes to this pool's objects. Default: none."""
 
 
+class ControlPlaneArgs(TypedDict):
+    """What a control plane takes on any provider."""
+
+    replicas: NotRequired[int]
+    """An odd number. With 1, losing that machine loses the cluster. Default: 3, or 1 in an adopted cluster."""
+    health_check: NotRequired[HealthCheckArgs]
+    """Replaces a dead machine, if etcd keeps its quorum without it. Default: on, except in an adopted cluster."""
+    renew: NotRequired[str]
+    """Any text, such as a date. Each new text replaces the machines if a change of gpufleet's was kept back from them.
+    Default: such a change waits until an edit replaces the machines."""
+
+
 class ClusterArgs(EntryArgs):
     """A Kubernetes cluster that Cluster API manages."""
 
     kubernetes_version: str
-    """Such as `v1.34.3`. Node images must hold the same version."""
+    """Such as `v1.36.8`. Node images must hold the same version."""
     cluster_name: NotRequired[str]
     """The Cluster object's name. Default: the entry's name."""
     namespace: NotRequired[str]

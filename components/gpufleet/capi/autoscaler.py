@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gpufleet.capi.addons import resolve_image, resource_set
 from gpufleet.capi.args import AutoscalerArgs
-from gpufleet.capi.flags import check_flags, resolve_flags, seconds_in
+from gpufleet.capi.flags import check_flags, program_facts, resolve_flags, seconds_in
 from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer, plural_of
 from gpufleet.capi.pool import Pool
 from gpufleet.capi.priorities import PROVISION_TIME, Groups, Priorities, refuse_priorities, resolve_priorities
@@ -15,13 +15,15 @@ from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.checks.waivers import Waivers
-from gpufleet.values.trees import Json
+from gpufleet.pins import pins
+from gpufleet.values.trees import Json, list_at, value_at
 
 _REPOSITORY = "registry.k8s.io/autoscaling/cluster-autoscaler"
 _ROLE = "autoscaler"
 # From this minor on, the autoscaler has a flag for a node's start-up time, and always reads resource.k8s.io/v1.
 _NEWER_AUTOSCALER = 35
 _FIRST_KUBERNETES_WITH_DRA = 34
+_FIRST_THAT_FINDS_EACH_KIND = (35, 1)
 # An 8-GPU machine's boot and its driver build can outlast the default of 15 minutes, and a second one is then ordered.
 _TIME_TO_OFFER_GPUS = "30m"
 _OUR_FLAGS = {
@@ -55,7 +57,7 @@ def resolve_autoscaler(
         refuse_priorities(pools, "turn `addons.autoscaler` on", at)
         return None
     version = settings.version
-    if not (image := resolve_image(args, _REPOSITORY, settings.edition.autoscaler_tags, version, at)) or not version:
+    if not (image := resolve_image(args, _REPOSITORY, pins().autoscaler_tags, version, at)) or not version:
         return None
     minor = _minor_of(image)
     if minor >= _NEWER_AUTOSCALER and version.minor < _FIRST_KUBERNETES_WITH_DRA:
@@ -69,13 +71,14 @@ def resolve_autoscaler(
     flags = {
         "expander": "priority,least-waste" if priorities else "least-waste",
         "max-node-provision-time": _TIME_TO_OFFER_GPUS,
+        # By default it evicts the Pods of a node that uses up to half of its GPUs, to pack them onto fewer nodes.
+        "scale-down-gpu-utilization-threshold": "0",
         **{name: f"{seconds}s" for name, seconds in backoff.items()},
     }
     if minor >= _NEWER_AUTOSCALER:
         flags["max-node-startup-time"] = _TIME_TO_OFFER_GPUS
     if extra := resolve_flags(args.get("extra_args", {}), _OUR_FLAGS, at.extra_args, Rule.FLAG):
-        nearest = min(settings.edition.autoscaler_tags, key=lambda known: abs(int(known) - (minor or version.minor)))
-        check_flags(extra, f"cluster-autoscaler v1.{nearest}", waivers)
+        check_flags(extra, _nearest_known_release(minor or version.minor), waivers)
     if priorities and priorities.provision_seconds and "max-node-provision-time" in extra:
         extra["max-node-provision-time"].at.warn(
             Rule.PRIORITY, "with `priority`, each pool's `healthCheck.startupSeconds` overrides this; set that instead"
@@ -126,6 +129,25 @@ def render_autoscaler(
         else ()
     )
     return [*priorities, account, role, binding, deployment]
+
+
+def hanging_image(deployment: Json) -> str | None:
+    """Returns the image of an autoscaler's Deployment if that release looks for templates at the wrong API version.
+
+    Before 1.35.1 it asks at the preferred version of the whole API group, and waits for an answer for ever.
+    """
+    for container in list_at(deployment, "spec.template.spec.containers"):
+        image = str(value_at(container, "image"))
+        tag = re.search(r":v?1\.([0-9]{1,3})\.([0-9]{1,3})[^/]*$", image)
+        if tag and (int(tag[1]), int(tag[2])) < _FIRST_THAT_FINDS_EACH_KIND:
+            return image
+    return None
+
+
+def _nearest_known_release(minor: int) -> str:
+    """The name of the release, among those whose flags we know, that is nearest to this minor."""
+    known = [name for name in program_facts() if name.startswith("cluster-autoscaler")]
+    return min(known, key=lambda name: abs(int(name.rpartition(".")[2]) - minor))
 
 
 def _minor_of(image: str) -> int:

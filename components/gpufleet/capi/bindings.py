@@ -41,6 +41,8 @@ WITH_KUBEADM = (
     Unasked(["nodeRegistration.name"], convention="node-name"),
     Unasked(["kubeletExtraArgs.cloud-provider"], convention="cloud-provider"),
     Unasked(["controllerManager.extraArgs"], convention="controller-flags"),
+    Unasked(["rollout.before"]),
+    Unasked(["timeouts.kubernetesAPICallSeconds"], is_fixed=True),
     Unasked(["timeouts.controlPlaneComponentHealthCheckSeconds"], convention="start-timeout"),
     Unasked(
         [f"{part}.cluster.x-k8s.io/deployment-name" for part in ("matchLabels", "labels")], convention="name-selector"

@@ -4,9 +4,15 @@ from gpufleet.capi.addons import helm_release
 from gpufleet.capi.charts import Chart
 from gpufleet.capi.objects import CLUSTER_LABEL, CORE, KubeObject, Renderer
 from gpufleet.capi.settings import ClusterSettings
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.checks.waivers import Waivers
+from gpufleet.nvidia.facts import release
+from gpufleet.pins import pins
 
 ROLE = "cni"
 _IP_HEADER_BYTES = 20
+_FIRST_WITHOUT_CRDS = (3, 32)
 
 
 def calico_chart(settings: ClusterSettings, network_mtu: int | None) -> Chart:
@@ -23,9 +29,20 @@ def calico_chart(settings: ClusterSettings, network_mtu: int | None) -> Chart:
         "tigera-operator",
         "tigera-operator",
         "https://docs.tigera.io/calico/charts",
-        settings.edition.calico_chart,
+        pins().calico_chart,
         values,
     )
+
+
+def check_calico_version(chart: Chart, waivers: Waivers, at: At) -> None:
+    """Refuses a chart that comes without Calico's CRDs, which Helm cannot install on a new cluster."""
+    if release(chart.version) >= _FIRST_WITHOUT_CRDS:
+        waivers.doubt(
+            at,
+            Rule.CHART_VERSION,
+            "from v3.32 on this chart lacks Calico's CRDs, so a new cluster would get no network; "
+            f"use {pins().calico_chart}",
+        )
 
 
 def render_calico(render: Renderer, chart: Chart) -> list[KubeObject]:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from gpufleet.capi.bindings import Pin
-from gpufleet.capi.objects import CORE, KubeObject, Renderer
-from gpufleet.capi.provider_waits import CONTROL_PLANE_READY, NOT_UPGRADING
+from gpufleet.capi.control_plane_settings import RENEW_CERTIFICATES_DAYS_BEFORE
+from gpufleet.capi.health_checks import HealthCheck
+from gpufleet.capi.labels import CONTROL_PLANE_LABEL
+from gpufleet.capi.objects import CLUSTER_LABEL, CORE, KubeObject, Renderer
 from gpufleet.values.trees import Json
 
 ROLE = "control-plane"
@@ -23,6 +25,7 @@ def render_control_plane(
     spec = {
         "version": str(settings.version),
         "replicas": replicas,
+        "rollout": {"before": {"certificatesExpiryDays": RENEW_CERTIFICATES_DAYS_BEFORE}},
         "machineTemplate": {
             "spec": {"infrastructureRef": template.ref, "deletion": {"nodeDrainTimeoutSeconds": _DRAIN_SECONDS}}
         },
@@ -36,7 +39,6 @@ def render_control_plane(
         {"spec": spec},
         name=name,
         after=[template],
-        wait_for=NOT_UPGRADING,
         rolling=_ROLLING_FIELDS,
     )
 
@@ -65,5 +67,15 @@ def render_cluster(
         {"spec": spec},
         after=foundation,
         labels=render.settings.labels,
-        wait_for=CONTROL_PLANE_READY,
     )
+
+
+def render_health_check(
+    render: Renderer, check: HealthCheck, control_plane: KubeObject, cluster: KubeObject
+) -> list[KubeObject]:
+    """The control plane's MachineHealthCheck, if it has one."""
+    if not check.enabled:
+        return []
+    selector = {"matchLabels": {CLUSTER_LABEL: cluster.name, CONTROL_PLANE_LABEL: ""}}
+    spec = {"clusterName": cluster.name, "selector": selector, **check.manifest}
+    return [render.object(CORE, "MachineHealthCheck", ROLE, {"spec": spec}, name=control_plane.name, after=[cluster])]

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from gpufleet.pins import pins
+
 
 @dataclass(frozen=True)
 class Controller:
@@ -35,7 +37,7 @@ def common_controllers(minors: range = range(12, 15), *, for_classes: bool = Fal
         return Controller(
             role,
             name,
-            "v1.12.8",
+            pins().cluster_api_releases[minors[-1]].version,
             minors,
             (f"{group}cluster.x-k8s.io/v1beta2", kind),
             gates=gates if for_classes else (),

@@ -9,7 +9,6 @@ from gpufleet.capi.labels import DEPLOYMENT_LABEL
 from gpufleet.capi.node_setup import NodeSetup
 from gpufleet.capi.objects import CLUSTER_LABEL, CORE, FORCE, POOL, KubeObject, Renderer
 from gpufleet.capi.pool import Pool
-from gpufleet.capi.provider_waits import POOL_ROLLED_OUT
 from gpufleet.machines.sizes import Size
 from gpufleet.values.trees import Json
 
@@ -89,7 +88,6 @@ def render_deployment(
         name=name,
         after=templates,
         annotations={**annotations, **takeover, **({POOL: pool.first_name} if bound else {})},
-        wait_for=POOL_ROLLED_OUT,
         frozen=_ROLLING_FIELDS if pool.held else (),
         rolling=_ROLLING_FIELDS,
     )

@@ -14,7 +14,6 @@ from gpufleet.capi.proxy import Proxy
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.editions import Edition
 from gpufleet.nvidia.args import DriverArgs, DriverSource
 from gpufleet.nvidia.driver import Driver, resolve_driver
 from gpufleet.nvidia.offer import MIG_READY, Offer, UnknownOfferError, declared_offer, offer_under
@@ -23,11 +22,13 @@ from gpufleet.nvidia.operator import (
     NAMESPACE,
     driver_secrets,
     operator_values,
+    restarts_drivers,
     with_driver_env,
     with_required_env,
 )
 from gpufleet.nvidia.sharing import GPU_RESOURCE, NodeGpus
 from gpufleet.nvidia.support import GpuNode, Installation, check_cuda, check_support
+from gpufleet.pins import pins
 from gpufleet.values.trees import map_at, value_at
 
 CHART = "gpu-operator"
@@ -52,7 +53,7 @@ class GpuOperator:
         return bool(self.chart and value_at(self.chart.values, "nfd.enabled", True))
 
 
-def gives_pools_own_sharing_configs(edition: Edition, driver_args: DriverArgs, chart_args: ChartArgs) -> bool:
+def gives_pools_own_sharing_configs(driver_args: DriverArgs, chart_args: ChartArgs) -> bool:
     """Whether each pool gets a device plugin config of its own.
 
     That is safe only where we write the configs, since the plugin fails on a node whose label names one that it lacks.
@@ -61,7 +62,7 @@ def gives_pools_own_sharing_configs(edition: Edition, driver_args: DriverArgs, c
     overrides_ours = any(re.fullmatch(r"whole|time-slices-[0-9]+", str(name)) for name in map_at(config, "data"))
     is_ours = isinstance(config, dict) and config.keys() <= {"data"} and not overrides_ours
     is_installed = chart_args.get("enabled", True) and driver_args.get("source") is not DriverSource.NONE
-    return edition.sharing_config_for_each_pool and is_installed and is_ours
+    return is_installed and is_ours
 
 
 def resolve_gpu_operator(
@@ -76,7 +77,6 @@ def resolve_gpu_operator(
     cluster_has_nfd: bool,
     vgpu_needs_license: bool,
 ) -> GpuOperator:
-    edition = settings.edition
     if not chart_args.get("enabled", True):
         driver_args = {**driver_args, "source": DriverSource.NONE}
     gpus = [node.gpus for node in nodes]
@@ -84,7 +84,7 @@ def resolve_gpu_operator(
         driver_args,
         [each.cards for each in gpus],
         at.driver,
-        default_version=edition.driver_version,
+        default_version=pins().driver_version,
         vgpu_needs_license=vgpu_needs_license,
     )
     for node in nodes:
@@ -94,19 +94,16 @@ def resolve_gpu_operator(
             if node.gpus.advertised != node.gpus.cards.count:
                 node.at.sharing.warn(Rule.SHARING, "the GPU Operator is off, so your own install must apply this")
         return GpuOperator(driver, None, {node.pool: declared_offer(node.gpus) for node in nodes})
-    ours = operator_values(driver, gpus, edition, with_nfd=not cluster_has_nfd)
-    default = Chart(CHART, NAMESPACE, _REPOSITORY, edition.gpu_operator_chart, ours)
+    ours = operator_values(driver, gpus, with_nfd=not cluster_has_nfd)
+    default = Chart(CHART, NAMESPACE, _REPOSITORY, pins().gpu_operator_chart, ours)
     chart = resolve_chart(default, chart_args, nodes[0].waivers, at.addons.gpu_operator)
     assert chart
     chart = replace(
-        chart, values=with_driver_env(with_required_env(chart.values, gpus), proxy.variables if proxy else {})
+        chart,
+        values=with_driver_env(with_required_env(chart.values, gpus), _proxy_variables(proxy, chart, at.proxy.http)),
     )
     _check_feature_discovery(chart, at.addons.gpu_operator.values["nfd"], cluster_has_nfd=cluster_has_nfd)
-    if proxy and not proxy.http and value_at(chart.values, "driver.enabled"):
-        at.proxy.http.warn(Rule.PROXY, "the driver's build fetches kernel headers over plain HTTP; set this too")
     _check_patched_values(settings, at)
-    if "version" in driver_args and edition.upgrades_drivers_in_place:
-        _warn_of_upgrades_in_place(chart, at.driver.version)
     check_support(Installation(chart.version, chart.values, chart_args.get("values", {}), at), nodes)
     return GpuOperator(
         driver,
@@ -149,13 +146,18 @@ def _check_patched_values(settings: ClusterSettings, at: At) -> None:
             )
 
 
-def _warn_of_upgrades_in_place(chart: Chart, at: At) -> None:
-    if value_at(chart.values, "driver.upgradePolicy") is None:
-        at.warn(
-            Rule.DRIVER_UPGRADE,
-            "a change here evicts the GPU Pods of every node in turn, and one with an emptyDir leaves its node "
-            "cordoned; in `edition: 2` it reaches only new nodes",
-        )
+def _proxy_variables(proxy: Proxy | None, chart: Chart, at: At) -> Mapping[str, str]:
+    """The proxy's variables for the driver's build, which fetches kernel headers over plain HTTP.
+
+    It uses the HTTPS proxy for that if it has no other. The exception is where the user has the operator restart
+    drivers on any change, since adding the variable would then evict running Pods.
+    """
+    if not proxy or not value_at(chart.values, "driver.enabled", True):
+        return {}
+    if not proxy.http and restarts_drivers(chart.values):
+        at.warn(Rule.PROXY, "the driver's build fetches kernel headers over plain HTTP; set this too")
+        return proxy.variables
+    return replace(proxy, http=proxy.http or proxy.https).variables
 
 
 def _offer(chart: Chart, settings: ClusterSettings, pool: Pool, gpus: NodeGpus, at: At) -> Offer:
@@ -190,10 +192,9 @@ def _offer(chart: Chart, settings: ClusterSettings, pool: Pool, gpus: NodeGpus, 
             f"have Pods select {label}={value}",
         )
     if gpus.shared_config and not gpus.pool_config:
-        is_edition = not settings.edition.sharing_config_for_each_pool
-        fix = "`edition: 2` does not" if is_edition else "leave the chart value devicePlugin.config to gpufleet"
         at.sharing.time_slices.warn(
             Rule.SHARING_CONFIG,
-            f"changing this later takes the device plugin's config away from nodes that still use it; {fix}",
+            "changing this later takes the device plugin's config away from nodes that still use it; "
+            "leave the chart value devicePlugin.config to gpufleet",
         )
     return offer

@@ -1,4 +1,4 @@
-"""When Cluster API replaces a pool's dead nodes."""
+"""When Cluster API replaces dead nodes."""
 
 from dataclasses import dataclass
 
@@ -38,9 +38,21 @@ class HealthCheck:
             "remediation": {"triggerIf": {"unhealthyLessThanOrEqualTo": self.most_unhealthy}},
         }
 
+    @property
+    def in_a_topology(self) -> Json:
+        """The `healthCheck` of a topology's pool or control plane."""
+        return self.manifest if self.enabled else {"enabled": self.enabled}
+
 
 def resolve_health_check(
-    written: HealthCheckArgs | None, size: Size, at: At, *, by_default: bool, is_spot: bool, has_mig: bool
+    written: HealthCheckArgs | None,
+    size: Size,
+    at: At,
+    *,
+    by_default: bool,
+    is_spot: bool = False,
+    has_mig: bool = False,
+    startup_seconds: int = _STARTUP_SECONDS,
 ) -> HealthCheck:
     args = written or {}
     enabled = (by_default or is_spot or None) if written is None else args.get("enabled", True)
@@ -65,7 +77,7 @@ def resolve_health_check(
         at.max_unhealthy.error(Rule.HEALTH_CHECK, "with 0, no node is ever replaced; raise it, or set `enabled: false`")
     return HealthCheck(
         enabled=enabled,
-        startup_seconds=seconds(args.get("startup_seconds"), _STARTUP_SECONDS, at.startup_seconds),
+        startup_seconds=seconds(args.get("startup_seconds"), startup_seconds, at.startup_seconds),
         not_ready_seconds=seconds(args.get("not_ready_seconds"), _PATIENT_SECONDS, at.not_ready_seconds),
         silent_seconds=seconds(
             args.get("silent_seconds"),

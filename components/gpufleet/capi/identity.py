@@ -20,3 +20,12 @@ def check_identity(before: Mapping[str, str], after: Mapping[str, str], at: At) 
                 "so put it back. To move, add a second cluster under a new name, move the workloads, "
                 "and then remove this one",
             )
+
+
+def runs_already(name: str, evidence: str) -> str:
+    """The refusal for a new cluster whose cloud has one of that name, of which the management cluster knows nothing."""
+    return (
+        f"{evidence}, so a cluster {name} exists that this management cluster does not have, and no second one is "
+        "built over it. If it is yours, check kubernetes:context, or restore its management cluster. If it is someone "
+        "else's, set another `clusterName`. If it is left over, delete it in the cloud"
+    )

@@ -40,8 +40,11 @@ class Infrastructure:
     """All that its clusters need in the management cluster."""
     class_advice: str = "install it in the cluster's namespace"
     """What to do if the ClusterClass is missing."""
-    class_label: str | None = None
-    """The label of a namespace that has its classes copied there."""
+    default_class: str | None = None
+    class_manifest: str | None = None
+    """The URL of a file that holds the default class."""
+    extension: str | None = None
+    """The name of the ExtensionConfig that its ClusterClasses rely on."""
     retries_failed_machines: bool = True
     """Whether it looks at a machine again once that has a `failureMessage`."""
     vm_id_in_status: str | None = None
@@ -53,6 +56,11 @@ class Infrastructure:
     """By kind, and by a field's last two keys, the value that the server gives a field that is left out."""
     often_written: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """The same, for defaults that examples spell out. An import keeps these."""
+
+    @property
+    def cluster_api_minors(self) -> range:
+        """The minor versions of Cluster API that it works with."""
+        return next(controller.minors for controller in self.controllers if controller.role == "core")
 
     @property
     def template_kind(self) -> str:

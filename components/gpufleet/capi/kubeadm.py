@@ -1,4 +1,4 @@
-"""kubeadm's configuration for nodes whose cloud controller is external. It is hashed, so a change needs an edition."""
+"""kubeadm's configuration for nodes whose cloud controller is external. It is hashed, so a change rolls nodes."""
 
 from collections.abc import Mapping
 
@@ -38,8 +38,9 @@ def control_plane_bootstrap(kubelet: Kubelet, api_server: ApiServer, setup: Node
     flags = _flags({**setup.kubelet_flags, **kubelet.flags})
     node = {
         "nodeRegistration": {"name": _VM_NAME, "kubeletExtraArgs": [_EXTERNAL_CLOUD, *flags]},
-        # A cloud's new load balancer can take many minutes to pass traffic.
-        "timeouts": {"controlPlaneComponentHealthCheckSeconds": 1200},
+        # A cloud's new load balancer can take many minutes to pass traffic, and kubeadm's versions differ in which of
+        # these they wait for it under. If `init` and `join` had different ones, the first machine would roll at once.
+        "timeouts": {"controlPlaneComponentHealthCheckSeconds": 1200, "kubernetesAPICallSeconds": 1200},
     }
     return {
         "clusterConfiguration": {

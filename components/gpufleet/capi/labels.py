@@ -13,6 +13,9 @@ from gpufleet.values.wording import quoted
 
 POOL_LABEL = "node.cluster.x-k8s.io/pool"
 DEPLOYMENT_LABEL = "cluster.x-k8s.io/deployment-name"
+TOPOLOGY_POOL_LABEL = "topology.cluster.x-k8s.io/deployment-name"
+CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
+MACHINE_SET_LABEL = "cluster.x-k8s.io/set-name"
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _NAME_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 # The node controller and Cluster API add and remove taints under these themselves.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.bindings import DRAIN_LIMIT, Binding, is_bare
+from gpufleet.capi.control_plane_settings import ControlPlaneSettings
 from gpufleet.capi.pool import Pool
 from gpufleet.nvidia.sharing import GPU_RESOURCE
 from gpufleet.values.trees import value_at
@@ -40,11 +41,17 @@ _OF_POOLS: Mapping[Lack, Callable[[Pool], object]] = {
 
 
 def lacks_of(
-    binding: Binding, defaults: str | None, addons: Mapping[str, object], pools: Sequence[Pool]
+    binding: Binding,
+    defaults: str | None,
+    addons: Mapping[str, object],
+    plane: ControlPlaneSettings,
+    pools: Sequence[Pool],
 ) -> Iterator[Lack]:
     """`defaults` words what `adopt.defaults` would give, if it would give anything."""
     if is_bare(binding) and defaults:
         yield Lack(defaults, "adopt.defaults: true")
+    if not plane.health_check.enabled:
+        yield Lack("health check of ours for the control plane", "controlPlane.healthCheck: true")
     for key, (name, is_needed_by) in _ADDONS.items():
         if value_at(addons, f"{key}.enabled") is False and (not is_needed_by or any(map(is_needed_by, pools))):
             yield Lack(f"{name} of ours, which would run beside any that it has", f"addons.{camel_case(key)}: true")

@@ -41,5 +41,5 @@ def node_file(path: str, content: str, permissions: str = "0644") -> Json:
 
 
 def node_script(name: str, folder: Path = Path(__file__).parent / "scripts") -> Json:
-    """It is hashed into templates, so a change to a released script needs a new edition."""
+    """One of our scripts as a node's file. It is hashed into templates, so even a new comment needs a migration."""
     return node_file(f"/etc/gpufleet/{name}", (folder / name).read_text(encoding="utf-8"), "0755")

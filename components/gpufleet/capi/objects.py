@@ -1,32 +1,58 @@
 """Rendered Kubernetes objects, with what Pulumi must know to apply and delete each one safely."""
 
 import copy
-import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from gpufleet.capi.bindings import Binding, Pin
+from gpufleet.capi.control_plane_settings import ControlPlaneSettings
 from gpufleet.capi.lacks import Lack
+from gpufleet.capi.node_sets import NodeSet
 from gpufleet.capi.patches import Budget, Patch, Patched, apply_patches
 from gpufleet.capi.pool import Pool
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.claims import Claim, Use
+from gpufleet.checks.references import Links, Placeholder
 from gpufleet.checks.report import At
 from gpufleet.machines.sets import MachineSet
 from gpufleet.values.outputs import Text, when_known, without_secrets
-from gpufleet.values.trees import Json, digest
+from gpufleet.values.trees import Json, digest, map_leaves
+from gpufleet.values.wording import listing
 
 CORE = "cluster.x-k8s.io/v1beta2"
 CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"
 FIELD_MANAGER = "pulumi.com/patchFieldManager"
 DELETION_POLICY = "pulumi.com/deletionPropagationPolicy"
 FORCE = "pulumi.com/patchForce"
-WAIT_FOR = "pulumi.com/waitFor"
 POOL = "gpufleet/pool"
 """On an adopted MachineDeployment, whose name need not say, the first name of its pool."""
+ADOPTED = "gpufleet/adopted"
+"""On an object that someone else made, and that a stack has taken over."""
 PAYLOAD_KEYS = {"Secret": "stringData", "ConfigMap": "data"}
+_MOST_NODES_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """A live object that is in no Pulumi state that could delete it, and that must go before one of ours is applied."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    @classmethod
+    def of(cls, live: Json) -> "Deletion":
+        metadata = live["metadata"]
+        return cls(live["apiVersion"], live["kind"], metadata["namespace"], metadata["name"], metadata["uid"])
+
+    @property
+    def command(self) -> str:
+        """The command that does the same by hand."""
+        return f"kubectl -n {self.namespace} delete {self.kind.lower()} {self.name}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +66,9 @@ class KubeObject:
     is_template: bool = False
     rolling: tuple[str, ...] = ()
     """The paths of a version and of references to templates, which must change together."""
-    provider_waits_for: str | None = None
-    """Our own `WAIT_FOR` annotation, which is left out where gpufleet can do the waiting itself."""
+    named_by: Json | None = None
+    """For a template, the spec that its name is a hash of. A patch's secrets are masked in it."""
+    deletes_first: "Deletion | None" = None
 
     @property
     def kind(self) -> str:
@@ -54,6 +81,26 @@ class KubeObject:
     @property
     def ref(self) -> Json:
         return {"apiGroup": self.body["apiVersion"].partition("/")[0], "kind": self.kind, "name": self.name}
+
+
+@dataclass(frozen=True)
+class KeptBack:
+    """A change of gpufleet's own that some nodes go without, since giving it to them would replace them."""
+
+    name: str
+    """Whose nodes they are, such as `train/l4`."""
+    problem: str
+    fix: str
+    exposed_nodes: Sequence[str] = ()
+    """If the change closes a leak, the nodes that still have it."""
+
+    def __str__(self) -> str:
+        names = [
+            *self.exposed_nodes[:_MOST_NODES_NAMED],
+            *(["others"] if self.exposed_nodes[_MOST_NODES_NAMED:] else []),
+        ]
+        where = f"on {listing(names, 'and')}, " if names else ""
+        return f"kept back from {self.name}: {where}{self.problem}; {self.fix}"
 
 
 class SecretName(str):
@@ -75,6 +122,7 @@ class Manifests:
     """A record of the settings that cannot change on a live cluster."""
     cluster: KubeObject
     objects: Sequence[KubeObject]
+    control_plane: ControlPlaneSettings
     pools: Sequence[Pool]
     patched: Sequence[tuple[str | None, Patched]]
     """Each object before and after its patches, with the name of its pool if it has one."""
@@ -83,13 +131,20 @@ class Manifests:
     """The pools whose Nodes our GPU Operator must make offer GPUs."""
     machine_sets_in: Callable[["Manifests", Sequence[Json]], Iterable[MachineSet]]
     """Reads what runs from this cluster's objects: those rendered now, or those from before an edit."""
-    check_edit: Callable[[Find, At], None]
+    node_sets: "NodeSetBackend"
+    check_edit: Callable[["Manifests", Find, At], None]
     """Refuses edits that the cloud's controllers would accept, and then carry out wrongly."""
     awaited: Mapping[str, str] = field(default_factory=dict)
     """By the name of a ClusterResourceSet, the hash that Cluster API records once it has applied the manifest."""
     outlived_by: Sequence[Text] = ()
     """The ids of other entries that must exist from before its first object until after its last."""
     lacks: Sequence[Lack] = ()
+    kept_back: Sequence[KeptBack] = ()
+    """The changes of gpufleet's own that its running nodes go without."""
+    notices: Sequence[str] = ()
+    """What this run does that the user did not ask for, and why."""
+    is_new: bool = False
+    """Whether the management cluster has been read, and has no such Cluster."""
 
     @property
     def bodies(self) -> list[Json]:
@@ -100,10 +155,36 @@ class Manifests:
 
     def with_bodies(self, bodies: Mapping[KubeObject, Json]) -> "Manifests":
         """The same objects in the same order, some of them with another body."""
+        return self.with_objects({item: replace(item, body=body) for item, body in bodies.items()})
+
+    def with_objects(self, changed: Mapping[KubeObject, KubeObject]) -> "Manifests":
+        """The same objects in the same order, some of them replaced by changed copies."""
         new: dict[KubeObject, KubeObject] = {}
         for item in self.objects:
-            new[item] = replace(item, body=bodies.get(item, item.body), after=tuple(new[each] for each in item.after))
+            new[item] = replace(changed.get(item, item), after=tuple(new[earlier] for earlier in item.after))
         return replace(self, cluster=new[self.cluster], objects=list(new.values()))
+
+    def with_links(self, links: Links) -> "Manifests":
+        """The same, with the real id of each entry that it refers to in place of that entry's placeholder."""
+
+        def linked(leaf: object) -> object:
+            return leaf.reference.id_in(links) if isinstance(leaf, Placeholder) else leaf
+
+        bodies = {item: map_leaves(item.body, linked) for item in self.objects}
+        return replace(self.with_bodies(bodies), outlived_by=map_leaves(list(self.outlived_by), linked))
+
+
+@dataclass(frozen=True)
+class NodeSetBackend:
+    """How a kind of cluster keeps its sets of nodes in its objects."""
+
+    declared_in: Callable[[Manifests], Iterable[NodeSet]]
+    found_in: Callable[[str, Sequence[Json]], Iterable[NodeSet]]
+    """Reads them from live objects. It takes the cluster's name first."""
+    written_to: Callable[[Manifests, Mapping[str, NodeSet]], Manifests]
+    """Writes each set, by its key, back into the objects that it was read from."""
+    can_hold: bool
+    """Whether `holdUpgrade` keeps a pool's nodes through any edit."""
 
 
 class Renderer:
@@ -147,13 +228,11 @@ class Renderer:
         after: Iterable[KubeObject] = (),
         labels: Mapping[str, str] | None = None,
         annotations: Mapping[str, str] | None = None,
-        wait_for: Sequence[str] = (),
         frozen: tuple[str, ...] = (),
         rolling: tuple[str, ...] = (),
     ) -> KubeObject:
         """One object. `role` is the end of its logical name and, unless `name` is given, of its Kubernetes name."""
         settings = self.settings
-        waiting = {WAIT_FOR: json.dumps(wait_for)} if wait_for and settings.wait else {}
         metadata = {
             "name": name or "-".join(filter(None, [settings.name, role])),
             "namespace": settings.namespace,
@@ -163,20 +242,12 @@ class Renderer:
                 DELETION_POLICY: "background",
                 # The field manager is fixed, or the retry of a killed run would leave our fields with two owners.
                 FIELD_MANAGER: "gpufleet",
-                **waiting,
                 **(annotations or {}),
             },
         }
         body = {"apiVersion": api_version, "kind": kind, "metadata": metadata, **content}
         logical_name = "/".join(filter(None, [settings.entry, role]))
-        return KubeObject(
-            logical_name,
-            self.with_patches(body),
-            tuple(after),
-            frozen,
-            rolling=rolling,
-            provider_waits_for=waiting.get(WAIT_FOR),
-        )
+        return KubeObject(logical_name, self.with_patches(body), tuple(after), frozen, rolling=rolling)
 
     def template(
         self,
@@ -193,7 +264,8 @@ class Renderer:
         """A template named by its content, since only a new name rolls the machines."""
         draft = self.object(api_version, kind, role, {"spec": {"template": {"spec": spec}}}, after=after)
         hashed = draft.body["spec"]
-        if not self.settings.edition.hashes_patched_secrets and self.patched[-1][1].steps:
+        if self.patched[-1][1].steps:
+            # A name would let a weak secret be guessed, and rotating the secret would roll the machines.
             hashed = without_secrets(hashed, known_to_be_public=spec)
 
         def name(known: Json) -> str:
@@ -202,7 +274,7 @@ class Renderer:
 
         draft.body["metadata"]["name"] = when_known(hashed, name)
         frozen = ("metadata.name", "spec") if held else ()
-        return KubeObject(draft.logical_name, draft.body, draft.after, frozen, is_template=True)
+        return KubeObject(draft.logical_name, draft.body, draft.after, frozen, is_template=True, named_by=hashed)
 
     def secret(self, role: str, data: Json, *, type: str = "Opaque", labels: Json | None = None) -> KubeObject:
         return self.object("v1", "Secret", role, {"type": type, "stringData": data}, labels=labels)

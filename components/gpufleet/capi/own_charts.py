@@ -1,22 +1,25 @@
 """The user's own Helm charts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gpufleet.capi.addons import helm_release
 from gpufleet.capi.args import OwnChartArgs
 from gpufleet.capi.charts import Chart, check_chart
 from gpufleet.capi.objects import KubeObject, Renderer
+from gpufleet.capi.pool import Pool
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.names import check_name
 from gpufleet.checks.plain_secrets import warn_of_plain_secrets
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.nvidia.facts import release
 from gpufleet.values.wording import quoted
 
 ROLE = "chart-"
 _MOST_CHARTS = 100
 _LONGEST_RELEASE = 53
+_FIRST_KUEUE_WITH_POD_WEBHOOK = (0, 16)
 # By an add-on that a cluster may have, the charts that would fight with it.
 _RIVALS = {
     "cni": ("calico", "cilium", "flannel", "tigera-operator"),
@@ -37,18 +40,18 @@ def resolve_own_charts(
     # The add-on provider labels each release with its HelmChartProxy's name.
     longest = min(_LONGEST_RELEASE, 63 - len(f"{settings.name}-{ROLE}"))
     charts = []
-    for release, written in sorted(args.items()):
-        chart_at = at[release]
-        check_name(release, chart_at, longest=longest, why=", to fit a label", letter_first=False)
+    for name, written in sorted(args.items()):
+        chart_at = at[name]
+        check_name(name, chart_at, longest=longest, why=", to fit a label", letter_first=False)
         if "namespace" in written:
             check_name(written["namespace"], chart_at.namespace, longest=63, letter_first=False)
         chart = Chart(
-            name=written.get("chart", release),
-            namespace=written.get("namespace", release),
+            name=written.get("chart", name),
+            namespace=written.get("namespace", name),
             repo_url=written["repo_url"].strip(),
             version=written["version"].strip(),
             values=written.get("values", {}),
-            release=release,
+            release=name,
         )
         check_chart(chart, chart_at, example_version="1.2.3")
         _check_address(chart, chart_at, is_named="chart" in written)
@@ -56,6 +59,32 @@ def resolve_own_charts(
         warn_of_plain_secrets(chart.values, chart_at.values, "most charts can name a Secret in its place")
         charts.append(chart)
     return charts
+
+
+def warn_of_charts_that_cannot_run(charts: Sequence[Chart], pools: Sequence[Pool], at: At) -> None:
+    """Warns of a chart whose Pods would stay pending, and of one that could keep the network from starting."""
+    has_open_pool = any(pool.size.max and not pool.repels_pods for pool in pools)
+    for chart in charts:
+        chart_at = at[chart.release or chart.name]
+        if not has_open_pool and not _has_key(chart.values, "tolerations"):
+            chart_at.warn(
+                Rule.CHART,
+                "every node is tainted, so this chart's Pods have nowhere to run, and a webhook of theirs would refuse "
+                "every request; add a pool with no taint, or give the chart tolerations in `values`",
+            )
+        is_new_kueue = chart.name == "kueue" and release(chart.version) >= _FIRST_KUEUE_WITH_POD_WEBHOOK
+        if is_new_kueue and "managerConfig" not in chart.values:
+            chart_at.warn(
+                Rule.CHART,
+                "while Kueue is not running, its webhook refuses the CNI's Pods, without which it cannot start; "
+                "limit managedJobsNamespaceSelector to your own namespaces, in the value managerConfig",
+            )
+
+
+def _has_key(values: object, key: str) -> bool:
+    if isinstance(values, dict):
+        return key in values or any(_has_key(child, key) for child in values.values())
+    return isinstance(values, list) and any(_has_key(item, key) for item in values)
 
 
 def render_own_charts(render: Renderer, charts: list[Chart]) -> list[KubeObject]:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from gpufleet.capi.node_setup import NodeSetup, node_file, node_script
 from gpufleet.checks.addresses import parse_url
@@ -19,6 +20,7 @@ _PUBLIC_KEY = re.compile(
     r"(?P<body>[A-Za-z0-9+/=\n]+)-----END PGP PUBLIC KEY BLOCK-----"
 )
 _LONGEST_KEY = 10_000
+_NOTICE = timedelta(days=60)
 # Both containerd 1 and 2 read version 2. NVIDIA's toolkit adds its runtime through `imports`.
 CONTAINERD_CONFIG = """\
 version = 2
@@ -92,4 +94,28 @@ def _public_key(text: str, at: At) -> str:
         expected = f"the text that `gpg --export --armor` prints for one key, in at most {_LONGEST_KEY} characters"
         at.error(Rule.PACKAGES, f"expected {expected}")
     body = found["body"].strip() if found else ""
-    return f"-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n{body}\n-----END PGP PUBLIC KEY BLOCK-----\n"
+    key = f"-----BEGIN PGP PUBLIC KEY BLOCK-----\n\n{body}\n-----END PGP PUBLIC KEY BLOCK-----\n"
+    _check_expiry(key, at)
+    return key
+
+
+def expiry_of(key: str) -> datetime | None:
+    """Returns when an OpenPGP public key expires. None means never, or that the key cannot be judged."""
+    # Few stacks have such a key, so the command line starts without this library.
+    import pysequoia
+
+    try:
+        return pysequoia.Cert.from_bytes(key.encode()).expiration
+    except RuntimeError:
+        return None
+
+
+def _check_expiry(key: str, at: At) -> None:
+    """A node never fetches a newer copy of the user's own key, so nodes stop joining on the day that it expires."""
+    if not (expiry := expiry_of(key)):
+        return
+    fix = "give its renewed copy, or remove this if Kubernetes' own key signs the mirror"
+    if expiry <= datetime.now(UTC):
+        at.error(Rule.PACKAGES, f"this key expired on {expiry.date()}, so no new node could install anything; {fix}")
+    elif expiry <= datetime.now(UTC) + _NOTICE:
+        at.warn(Rule.PACKAGES, f"this key expires on {expiry.date()}, and no new node can join after that; {fix}")

@@ -6,14 +6,14 @@ from typing import Any
 from gpufleet.capi import cloud_init
 from gpufleet.capi.inline_secrets import AS_LIVE, has_marker
 from gpufleet.capi.labels import label_fault
-from gpufleet.capi.objects import PAYLOAD_KEYS, WAIT_FOR, Manifests
+from gpufleet.capi.objects import PAYLOAD_KEYS, Manifests
 from gpufleet.capi.patches import Patch, Patched
 from gpufleet.checks.losses import ESSENTIAL, FREE, How, Loss, Modelled, ModelledPaths, losses
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.checks.waivers import Waivers
-from gpufleet.values.outputs import as_output, is_output
-from gpufleet.values.trees import Json, leaves, list_at, map_at, value_at
+from gpufleet.values.outputs import is_output
+from gpufleet.values.trees import Json, list_at, map_at, value_at
 from gpufleet.values.wording import flow_style, quoted, suggestion
 
 _OF_ANY_KIND = {
@@ -22,13 +22,12 @@ _OF_ANY_KIND = {
     # A further label in a selector would match nothing, and an add-on that matches no cluster is uninstalled.
     "spec.clusterSelector": Modelled(no_additions=True),
     "spec.selector": Modelled(no_additions=True),
-    f"annotations.{WAIT_FOR}": FREE,
     # No patch can reach this, and a template gets its name only once it has been patched.
     "metadata.name": FREE,
 }
 _OF_MACHINES = {
-    "spec.replicas": Modelled("replicas", no_additions=True, in_every_edition=True),
-    "spec.version": Modelled("kubernetesVersion", no_additions=True, in_every_edition=True),
+    "spec.replicas": Modelled("replicas", no_additions=True),
+    "spec.version": Modelled("kubernetesVersion", no_additions=True),
     "spec.failureDomain": Modelled("zones"),
     "rollout.strategy": Modelled("rollout"),
 }
@@ -45,7 +44,7 @@ _OF_KUBEADM = {
 _BY_KIND: dict[str, dict[str, Modelled]] = {
     "MachineDeployment": _OF_MACHINES
     | {"spec.deletion": Modelled("rollout.drainTimeoutSeconds"), "spec.healthCheck": FREE},
-    "KubeadmControlPlane": _OF_MACHINES | _OF_KUBEADM | {"spec.deletion": FREE},
+    "KubeadmControlPlane": _OF_MACHINES | _OF_KUBEADM | {"spec.deletion": FREE, "rollout.before": FREE},
     "KubeadmConfigTemplate": _OF_KUBEADM,
     "MachineHealthCheck": {"spec.checks": FREE, "spec.remediation": FREE},
     "Deployment": {"resources": FREE, "image": Modelled("addons.autoscaler.image")},
@@ -64,6 +63,7 @@ _BY_KIND: dict[str, dict[str, Modelled]] = {
         "topology.classRef": Modelled("clusterClass"),
         "workers.machineDeployments": Modelled("pools"),
         "replicas": Modelled("replicas", no_additions=True),
+        "controlPlane.healthCheck": FREE,
     },
 }
 
@@ -90,11 +90,6 @@ def check_patches(manifests: Manifests, waivers: Waivers, at: At, of_control_pla
             patch.content_at(at).error(Rule.ADOPT, f"only an adopted cluster can fill in {AS_LIVE}; give the value")
     for pool in (each for each in manifests.pools if each.name in kinds):
         _check_kinds(pool.patches, kinds[pool.name], at)
-    if settings.edition.hashes_patched_secrets:
-        templates = {item.kind for item in manifests.objects if item.is_template}
-        for patch in patches:
-            if patch.kind in templates:
-                _warn_of_hashed_secrets(patch, at)
 
 
 def _check_kinds(patches: Iterable[Patch], kinds: Collection[str], at: At) -> None:
@@ -165,16 +160,3 @@ def _misshapen_flags(tree: Json) -> Iterator[str]:
 def _is_flag(item: object) -> bool:
     parts = (value_at(item, key) for key in ("name", "value"))
     return all(isinstance(part, str) or is_output(part) for part in parts)
-
-
-def _warn_of_hashed_secrets(patch: Patch, at: At) -> None:
-    def warn(is_secret: bool, at: At) -> None:
-        if is_secret:
-            at.warn(
-                Rule.HASHED_SECRET,
-                "a secret here is hashed into a template's name, and rotating it rolls the nodes; `edition: 2` "
-                "leaves it out",
-            )
-
-    for output in filter(is_output, leaves([patch.merge, list(patch.operations)])):
-        patch.content_at(at).checked(as_output(output.is_secret()), warn)

@@ -75,6 +75,17 @@ def plain(item: Json, *filled: Filled) -> Json:
     return {"metadata": {}, "spec": {}, **found}
 
 
+def without_defaults(tree: Json, *filled: Filled) -> Json:
+    """Returns any part of an object without the fields that the server would fill in, whatever the object's kind."""
+    tables = [table for by_kind in (_FILLED, *filled) for table in by_kind.values()]
+    defaults = {field: value for table in tables for field, value in table.items()}
+
+    def change(field: str, value: Any) -> Any:
+        return None if defaults.get(field) is ANY or defaults.get(field) == value else value
+
+    return map_fields(_without_empty(tree), change) or {}
+
+
 def with_server_set(ours: Any, live: Any, written: Any) -> Any:
     """Our object, with all that the live one has beyond `written`, its plain form.
 

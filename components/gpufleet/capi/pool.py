@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.args import PoolArgs
+from gpufleet.capi.args import PoolArgs, TaintEffect
 from gpufleet.capi.bindings import Binding, is_bare
 from gpufleet.capi.health_checks import HealthCheck, resolve_health_check
 from gpufleet.capi.kubelet import Kubelet
@@ -42,12 +42,20 @@ class Pool:
     taints: tuple[Taint, ...]
     held: bool
     """Whether `holdUpgrade` is set."""
+    renew: str | None
+    written: Mapping[str, object]
+    """Its keys as the file has them, with those of `machineDefaults`."""
     kubelet: Kubelet
     patches: tuple[Patch, ...]
     binding: Binding | None
     """For an adopted pool."""
     waivers: Waivers
     place: Place
+
+    @property
+    def repels_pods(self) -> bool:
+        """Whether its taints keep out a Pod that tolerates none."""
+        return any(taint.effect != TaintEffect.PREFER_NO_SCHEDULE for taint in self.taints)
 
     @property
     def synced_labels(self) -> dict[str, str]:
@@ -101,7 +109,6 @@ def resolve_pool(
     kubelet: Kubelet,
     waivers: Waivers,
     is_spot: bool = False,
-    is_repaired_by_default: bool = False,
     binding: Binding | None = None,
 ) -> Pool:
     first_name = args.get("renamed_from", name)
@@ -121,7 +128,7 @@ def resolve_pool(
         args.get("health_check"),
         size,
         at.health_check,
-        by_default=is_repaired_by_default and not binding,
+        by_default=not binding,
         is_spot=is_spot and (not binding or "health_check" in args),
         has_mig=bool(gpus and gpus.mig_profile),
     )
@@ -136,6 +143,8 @@ def resolve_pool(
         labels=resolve_labels(args.get("labels", {}), our_labels, at.labels),
         taints=resolve_taints(args.get("taints", []), our_taints, at.taints),
         held=args.get("hold_upgrade", False),
+        renew=args.get("renew"),
+        written=args,
         kubelet=kubelet,
         patches=resolve_patches(args.get("patches", []), at.patches),
         binding=binding,

@@ -10,15 +10,12 @@ from gpufleet.capi.labels import resolve_cluster_labels
 from gpufleet.capi.networks import ClusterNetwork
 from gpufleet.capi.patches import Patch, resolve_patches
 from gpufleet.capi.ssh_users import SshUser, resolve_ssh_users
-from gpufleet.checks.names import Version, check_name, parse_version
+from gpufleet.capi.versions import supported_version
+from gpufleet.checks.names import Version, check_name
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
-from gpufleet.editions import Edition, resolve_edition
+from gpufleet.values.trees import Json, map_at
 
-# The workload versions of Cluster API v1.12 to v1.14.
-OLDEST_MINOR, NEWEST_MINOR = 29, 36
-# The last release of Cluster API that runs each of the older ones.
-_LAST_CLUSTER_API = {29: "v1.12", 30: "v1.13"}
 _WEEK = 7 * 24 * 3600
 
 
@@ -26,7 +23,6 @@ _WEEK = 7 * 24 * 3600
 class ClusterSettings:
     entry: str
     """The component's name, which logical names start with."""
-    edition: Edition
     name: str
     namespace: str
     labels: Mapping[str, str]
@@ -40,6 +36,8 @@ class ClusterSettings:
     create_timeout_seconds: int
     delete_timeout_seconds: int
     patches: tuple[Patch, ...]
+    operator_values: Json
+    """The GPU Operator's chart values that the file itself states."""
     infrastructure: Infrastructure
     place: Place
 
@@ -58,11 +56,10 @@ def resolve_settings(
         )
     return ClusterSettings(
         entry=entry,
-        edition=resolve_edition(args, at),
         name=check_name(args.get("cluster_name", entry), name_at, longest=longest_name, why=why),
         namespace=check_name(args.get("namespace", "default"), at.namespace, longest=63, letter_first=False),
         labels=resolve_cluster_labels(args.get("cluster_labels", {}), at.cluster_labels),
-        version=_supported_version(args["kubernetes_version"], at.kubernetes_version),
+        version=supported_version(args["kubernetes_version"], infrastructure, at.kubernetes_version),
         network=network,
         ssh_users=resolve_ssh_users(args.get("ssh_users", []), at.ssh_users),
         protected=args.get("deletion_protection", True) and not is_retained,
@@ -72,26 +69,7 @@ def resolve_settings(
         create_timeout_seconds=at.create_timeout_seconds.within(args.get("create_timeout_seconds", 3600), 1, _WEEK),
         delete_timeout_seconds=at.delete_timeout_seconds.within(args.get("delete_timeout_seconds", 3600), 1, _WEEK),
         patches=resolve_patches(args.get("patches", []), at.patches),
+        operator_values=map_at(args, "addons.gpu_operator.values"),
         infrastructure=infrastructure,
         place=at.place,
     )
-
-
-def resolve_control_plane_replicas(replicas: int, at: At) -> int:
-    if replicas not in (1, 3, 5, 7, 9):
-        at.error(Rule.CONTROL_PLANE, f"etcd needs a small, odd number of members, not {replicas}; use 1, 3, 5 or 7")
-    return replicas
-
-
-def _supported_version(text: str, at: At) -> Version | None:
-    version = parse_version(text, at)
-    if version and version.minor < OLDEST_MINOR:
-        at.error(Rule.VERSION, f"Cluster API cannot run {version}; use 1.{OLDEST_MINOR} to 1.{NEWEST_MINOR}")
-    elif version and (last := _LAST_CLUSTER_API.get(version.minor)):
-        at.warn(
-            Rule.VERSION,
-            f"Cluster API supports {version} only up to {last}; upgrade this before the management cluster",
-        )
-    elif version and version.minor > NEWEST_MINOR:
-        at.warn(Rule.VERSION, f"{version} is newer than 1.{NEWEST_MINOR}; check that Cluster API supports it")
-    return version

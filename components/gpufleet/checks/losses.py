@@ -12,7 +12,7 @@ from typing import Any
 from gpufleet.checks.problems import Path
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.checks.waivers import Waivers, allow_hint
+from gpufleet.checks.waivers import Waivers
 from gpufleet.values.trees import value_at
 from gpufleet.values.wording import brief, flow_style, listing
 
@@ -25,8 +25,6 @@ class Modelled:
     """Our own key for it."""
     no_additions: bool = False
     """Whether adding to it, or setting it where we did not, is a loss too, since rules or costs would miss that."""
-    in_every_edition: bool = False
-    """Whether a loss is an error in every edition, since no release has let it through."""
     essential: bool = False
     """Whether nothing can run once it, or an item of it, is gone."""
     free: bool = False
@@ -90,8 +88,6 @@ class Loss:
             at.error(rule, f"{self}; write it that way")
         elif self.cannot_work:
             at.error(rule, f"{self}; {fix}")
-        elif self.modelled.in_every_edition:
-            waivers.refuse(at, rule, f"{self}; {fix}", allow_hint(rule))
         else:
             waivers.doubt(at, rule, f"{self}; {fix}")
 

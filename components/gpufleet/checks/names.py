@@ -52,5 +52,5 @@ def version_in(text: str) -> Version | None:
 
 def parse_version(text: str, at: At) -> Version | None:
     if not (version := version_in(text)):
-        at.reject(Rule.VERSION, f"{quoted(text)} is not a full Kubernetes version; write it like v1.34.3")
+        at.reject(Rule.VERSION, f"{quoted(text)} is not a full Kubernetes version; write it like v1.36.8")
     return version

@@ -13,6 +13,8 @@ Expected = TypeVar("Expected")
 class Placeholder(str):
     """Stands for an id that only a Pulumi run knows, and so must not be compared with what is live."""
 
+    reference: "Reference[object]"
+
 
 @dataclass(frozen=True, eq=False)
 class Reference(Generic[Target]):
@@ -24,7 +26,9 @@ class Reference(Generic[Target]):
     """Stands for its id where there is no Pulumi run."""
 
     def id_in(self, links: "Links") -> Text:
-        return links.get(self, Placeholder(self.placeholder))
+        placeholder = Placeholder(self.placeholder)
+        placeholder.reference = self
+        return links.get(self, placeholder)
 
 
 Links: TypeAlias = Mapping[Reference[object], Text]

@@ -35,6 +35,11 @@ class Source:
     has_our_keys: bool = True
     """False for someone's raw resource, to whom advice about our keys is of no use."""
 
+    @property
+    def is_other_language(self) -> bool:
+        """Whether it came through the provider host, from a program that cannot run Python's dynamic resources."""
+        return not self.python and not self.has_sections
+
 
 class Report:
     """Gathers problems, each once, with keys spelt as their reader wrote them."""

@@ -32,38 +32,38 @@ class Rule(StrEnum):
     ACCESS = "access", "A `gcpAccess` entry is malformed, or does not grant what a cluster needs"
     ADOPT = "adopt", "`adopt` is malformed, or a live object differs from what the file would apply"
     ALLOW = "allow", "`allow` names a rule that cannot be lifted there"
-    AUTOSCALER = "autoscaler", "A setting is for an autoscaler that does not run, or CAREN's would run beside ours"
-    BOOT_TYPE = "boot-type", "The default firmware does not suit the image"
+    AUTOSCALER = "autoscaler", "A setting is for an autoscaler that does not run, or the autoscaler would hang"
     BUILD_STEP = "build-step", "A step of an image build is incomplete or ambiguous"
     BUDGET = "budget", "The stack at its maximum size is over `gpufleet:budget`, or something in it cannot be counted"
     CATEGORY = "category", "A category is malformed, or Prism Central has none such"
-    CHART = "chart", "A chart of your own is misnamed, or would fight with one of the cluster's add-ons"
+    CHART = "chart", "A chart of your own is misnamed, has no node to run on, or would fight with one of the add-ons"
     CHART_VALUES = "chart-values", "A chart value drops an item from one of our lists", Lifted.NODE
     CHART_VERSION = (
         "chart-version",
-        "The GPU Operator's chart is too old for the system, a MIG profile, MPS or a licence",
+        "A chart is too old for the system, a MIG profile, MPS or a licence, or lacks its CRDs",
         Lifted.NODE,
     )
     CHECKSUM = "checksum", "An image's checksum is missing or malformed"
     CHOICE = "choice", "A value is not one of the key's choices"
     CIDR = "cidr", "An address range is malformed, too large, too small, or overlaps another"
     COLLISION = "collision", "Two entries would take the same object, cloud name or address"
-    CLUSTER_CLASS = "cluster-class", "On Nutanix, CAREN's ClusterClass has no way to carry this key"
+    CLUSTER_CLASS = (
+        "cluster-class",
+        "On Nutanix, CAREN's ClusterClass has no way to carry this key",
+        Lifted.NUTANIX_NODE,
+    )
     CONTROL_PLANE = "control-plane", "The control plane's size or machine cannot run Kubernetes safely"
-    COREDNS = "coredns", "CoreDNS is not upgraded with Kubernetes"
     CREDENTIALS = "credentials", "Credentials lack a key, or hold one that cannot be used"
     CUSTOM_SHAPE = "custom-shape", "A custom machine type breaks its series' limits", Lifted.GCP_MACHINE
     DISK_SIZE = "disk-size", "A disk is too small or too large"
     DISK_TYPE = "disk-type", "The machine cannot use this type of disk", Lifted.GCP_MACHINE
     DRIVER = "driver", "A driver setting is malformed, has no effect, or cannot run a card"
     DRIVER_IMAGE = "driver-image", "NVIDIA publishes no driver image for this system, branch or tag", Lifted.NODE
-    DRIVER_INSTALLER = "driver-installer", "A VM runs the newest release of Google's installer, and only once"
+    DRIVER_KERNEL = "driver-kernel", "The driver is too old to build on the stock image's kernel", Lifted.NODE
     DRIVER_MIX = "driver-mix", "No one driver runs all the cards of the cluster"
-    DRIVER_UPGRADE = "driver-upgrade", "A new driver version evicts the GPU Pods of running nodes"
     DRIFT = "drift", "A live object was edited by hand, or is no longer in the file"
-    EDITION = "edition", "The entry names no edition, and a newer one exists"
     EGRESS = "egress", "The machines would have no route out of their network"
-    ENCRYPTION = "encryption", "Secrets are not encrypted in etcd, or an edit would make them unreadable"
+    ENCRYPTION = "encryption", "An edit would make the Secrets in etcd unreadable"
     ENDPOINT = "endpoint", "The control plane's address or port cannot work", Lifted.NUTANIX_NODE
     ENDPOINT_ACCESS = "endpoint-access", "The management cluster may not reach an internal endpoint", Lifted.GCP_NODE
     FAILURE_DOMAIN = "failure-domain", "A failure domain is unknown or unused, or a machine is placed in two ways"
@@ -81,24 +81,23 @@ class Rule(StrEnum):
     GPU_NAME = "gpu-name", "The Prism Element has no such card or vGPU profile"
     GPU_OFFER = "gpu-offer", "The nodes may not offer the GPUs that the pool asks for"
     GPU_RETIRED = "gpu-retired", "Google no longer sells this GPU", Lifted.GCP_MACHINE
-    HASHED_SECRET = "hashed-secret", "A secret in a patch is hashed into a template's name"
     HEALTH_CHECK = "health-check", "A dead machine would never be replaced, or a healthy one would be"
     HOLD = "hold", "A held pool cannot take this edit"
     IMAGE = "image", "An image is malformed, missing, or does not suit the machine"
-    IMAGE_IMPORT = "image-import", "An image is imported through an API that Nutanix is retiring"
     IMAGE_VERSION = "image-version", "The image holds another Kubernetes version than the cluster", Lifted.GCP_MACHINE
     IMMUTABLE = "immutable", "An edit changes what a live cluster cannot change"
-    INTERNAL_JOIN = "internal-join", "A second control-plane machine cannot join behind an internal endpoint"
+    KEPT_BACK = "kept-back", "Nodes lack a change of gpufleet's until they are replaced"
     KERNEL_MODULES = "kernel-modules", "The card does not run with this kind of kernel module", Lifted.NODE
     KMS_KEY = "kms-key", "A disk's encryption key is malformed, or is of another region"
     KUBELET = "kubelet", "A kubelet flag is malformed, is one of ours, or cannot be delivered"
     LABEL = "label", "A label is malformed, reserved, or cannot be delivered"
     LIMIT = "limit", "The input is larger than a stated limit"
     LINK = "link", "A Compute Engine name or link is malformed, or is of another region"
-    LIVE_CHECK = "live-check", "The cloud could not be asked, so something went unchecked"
+    LIVE_CHECK = "live-check", "A cloud or the management cluster could not be asked"
     LOAD_BALANCER = "load-balancer", "A range for load balancers is malformed, or holds an address that is in use"
     LOCAL_SSD = "local-ssd", "The machine cannot have these local SSDs", Lifted.GCP_MACHINE
     LOOKUP = "lookup", "A Nutanix VM's names could not be turned into ids"
+    LOST_CLUSTER = "lost-cluster", "The stack or the cloud has a cluster that the management cluster lacks"
     MACHINE_SIZE = "machine-size", "A Nutanix machine's CPUs, memory or disk are out of range"
     MACHINE_TAKES_NO_GPU = "machine-takes-no-gpu", "The machine type takes no GPU", Lifted.GCP_MACHINE
     MAINTENANCE = "maintenance", "In the policy pack: a VM that cannot migrate live is set to"
@@ -117,7 +116,6 @@ class Rule(StrEnum):
     NIC = "nic", "The machine cannot have these network interfaces", Lifted.GCP_VMS
     NODE_MEMORY = "node-memory", "The node has too little memory to build the driver", Lifted.NODE
     NTP = "ntp", "A time server is malformed"
-    NULL = "null", "A null does not unset an inherited value in this edition"
     OPEN_RANGE = "open-range", "A range that leaves `apiFrom` or `sshFrom` would stay open in the firewall"
     OS = "os", "The node's system is unknown, or is stated in two ways that disagree", Lifted.NODE
     OS_MIX = "os-mix", "GPU pools run different systems under one driver image", Lifted.NODE
@@ -177,7 +175,9 @@ class Rule(StrEnum):
     UNKNOWN_GPU = "unknown-gpu", "The catalog has no such GPU", Lifted.GCP_MACHINE
     UNKNOWN_KEY = "unknown-key", "A key is not known"
     UNKNOWN_MACHINE_TYPE = "unknown-machine-type", "The catalog has no such machine type", Lifted.GCP_MACHINE
+    UNRELEASED_VERSION = "unreleased-version", "Kubernetes has no such patch release that we know of", Lifted.NODE
     UNREADABLE = "unreadable", "The file cannot be read as a stack file"
+    UPGRADE = "upgrade", "The first run of a new release of gpufleet cannot go on, or an older release is running"
     URL = "url", "A URL or repository is malformed, or holds a login"
     USER_DATA = "user-data", "cloud-init would ignore this user data"
     VERSION = "version", "A version is malformed, unsupported, or cannot follow the present one"

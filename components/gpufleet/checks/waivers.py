@@ -11,7 +11,6 @@ from gpufleet.values.wording import quoted, suggestion
 @dataclass(frozen=True)
 class Waivers:
     rules: Sequence[Rule]
-    refuses_likely_failures: bool = False
 
     def refuse(self, at: At, rule: Rule, message: str, hint: str = "") -> None:
         """Reports what cannot work according to our dated facts: an error, or a warning if `allow` names the rule."""
@@ -21,11 +20,8 @@ class Waivers:
             at.error(rule, message + at.about_our_keys(hint))
 
     def doubt(self, at: At, rule: Rule, message: str) -> None:
-        """Reports what is only likely to fail. An older edition merely warns, since the stack may be working today."""
-        if self.refuses_likely_failures:
-            self.refuse(at, rule, message, allow_hint(rule))
-        else:
-            at.warn(rule, message)
+        """Reports what is only likely to fail: an error that names the `allow` which lifts it."""
+        self.refuse(at, rule, message, allow_hint(rule))
 
 
 def allow_hint(rule: Rule) -> str:

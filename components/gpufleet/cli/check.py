@@ -12,6 +12,8 @@ from gpufleet.cli.loading import FileArgument, Loaded, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_json, say
 from gpufleet.config.documents import Location, StackFileError
 from gpufleet.config.git import tracked_stack_files
+from gpufleet.sections.effective import in_view_of_what_is_live
+from gpufleet.sections.live_checks import ask_clouds
 from gpufleet.values.trees import Json
 from gpufleet.values.wording import counted, printable
 
@@ -43,7 +45,8 @@ def check(
             say(str(error), err=True)
             unreadable.append(_located(error))
     for loaded in (each for each in stacks if live and not each.source.report.failed):
-        loaded.fleet.check_live(loaded.source.report, force=True)
+        config, at = loaded.fleet.config, loaded.source.report.root
+        ask_clouds(in_view_of_what_is_live(loaded.fleet.entries, config.under("kubernetes")), at, config.values)
     located = [*unreadable, *(pair for loaded in stacks for pair in loaded.problems)]
     if as_json:
         lacks = [{"entry": path, **vars(lack)} for loaded in stacks for path, lack in loaded.lacks]

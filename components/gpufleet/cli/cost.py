@@ -19,6 +19,12 @@ def cost(file: FileArgument = None, stack: StackOption = None, as_json: JsonFlag
         print_estimate(estimate)
         for usage in usage_of(fleet.budget, estimate):
             say(f"Budget, at the maximum size: {usage}.")
+        held = [f"{each.settings.entry}/{pool.name}" for each in fleet.clusters for pool in each.pools if pool.held]
+        if held:
+            say(
+                f"Held pools may run other machines than the file has: {listing(held, 'and')}. "
+                "`pulumi preview` goes by what they run."
+            )
 
 
 def print_estimate(estimate: Estimate) -> None:

@@ -56,7 +56,7 @@ def diff(
     if not earlier:
         _exit_without_base(name, later, form, as_json=as_json)
     before = earlier.valid() if earlier.errors(but_for=Rule.BUDGET) else earlier.fleet
-    comparison = compare_fleets(before, after, [problem for _, problem in later.errors()])
+    comparison = compare_fleets(before, after)
     if as_json:
         print_json(_as_json(comparison))
     elif form is Format.MARKDOWN:
@@ -103,10 +103,6 @@ def _print(comparison: Comparison) -> None:
         say("No machine is added, removed or replaced.")
     for change in comparison.in_place:
         say(f"Changed in place: {change.name}: {'; '.join(change.reasons)}")
-    for entry, changed in comparison.defaults.items():
-        say(f"The new edition of {entry} changes these defaults, where they apply:")
-        for one in changed:
-            say(f"  {one.what}. {one.why}.")
     if cost := monthly_cost_of(comparison):
         say(f"Monthly cost: {cost}.")
     for each in comparison.unpriced:
@@ -125,10 +121,7 @@ def _as_json(comparison: Comparison) -> Json:
         "changes": list(map(_change_as_json, comparison.changes)),
         "inPlace": [{"name": change.name, "reasons": change.reasons} for change in comparison.in_place],
         "refused": list(map(_refusal_as_json, comparison.refusals)),
-        "editions": {
-            entry: [{"what": one.what, "why": one.why, "rolls": one.rolls} for one in changed]
-            for entry, changed in comparison.defaults.items()
-        },
+        "editions": {},
         "cost": {side: fleet.cost.totals for side, fleet in sides.items()},
         "unpriced": list(map(vars, comparison.unpriced)),
         "budget": {

@@ -19,7 +19,7 @@ from gpufleet.values.wording import counted, printable, shortened
 # GitHub takes 65,536 characters. These add up to less, in bytes, which leaves room for the headings and a marker.
 _CHANGES_BYTES, _REFUSALS_BYTES, _NOTES_BYTES = 30_000, 12_000, 4_000
 _LONGEST_TEXT, _MOST_REASONS = 500, 4
-_LOSES_MACHINES = (Action.DELETE, Action.REPLACE, Action.ROLL, Action.RELEASE, Action.SHRINK, Action.MOVE)
+_LOSES_MACHINES = (Action.DELETE, Action.REPLACE, Action.ROLL, Action.RENEW, Action.RELEASE, Action.SHRINK, Action.MOVE)
 
 
 def comment_on(file: str, comparison: Comparison) -> str:
@@ -35,11 +35,8 @@ def comment_on(file: str, comparison: Comparison) -> str:
             *more,
         ]
     in_place = (f"{_code(each.name)}: {_reasons(each)}" for each in comparison.in_place)
-    defaults = (
-        f"{_code(entry)}: {_code(one.what)}" for entry, changed in comparison.defaults.items() for one in changed
-    )
     left_out = (f"{_code(name)}: {reason}" for names, reason in left_out_of(comparison) for name in names)
-    for title, items in ("Changed in place", in_place), ("New defaults", defaults), ("Left out of the cost", left_out):
+    for title, items in ("Changed in place", in_place), ("Left out of the cost", left_out):
         if listed := _bullets(items, _NOTES_BYTES):
             blocks += [f"<details><summary>{title}</summary>", *listed, "</details>"]
     return "\n\n".join(blocks)

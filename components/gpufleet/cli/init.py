@@ -23,6 +23,12 @@ NewStackOption = Annotated[str, typer.Option("--stack", "-s", metavar="NAME", he
 SourceOption = Annotated[
     str | None, typer.Option(help="A wheel, folder or git URL of gpufleet. Default: where this copy came from.")
 ]
+NameOption = Annotated[
+    str | None, typer.Option(help="The cluster's name in its cloud. Default: the folder's, with a random end.")
+]
+TrialFlag = Annotated[
+    bool, typer.Option("--trial", help="One control-plane machine instead of three, and no deletion protection.")
+]
 YesFlag = Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing, and take the defaults.")]
 
 
@@ -74,6 +80,9 @@ def finish(folder: Path, stack: str, starter: Starter, extra: str, source: str |
     say(f"Wrote a project in {folder}. Its settings are in Pulumi.{stack}.yaml.")
     say()
     print_estimate(fleet.cost)
+    if starter.notice:
+        say()
+        say(starter.notice, color="yellow")
     steps = [f"cd {shlex.quote(str(folder))}", f"pulumi stack init {stack}"]
     if not starter.context:
         say()

@@ -3,10 +3,21 @@ from typing import Annotated
 import typer
 
 from gpufleet.cli.gpus_gcp import short_names, wanted_gpus
-from gpufleet.cli.init import ContextOption, FolderArgument, NewStackOption, Questions, SourceOption, YesFlag, finish
+from gpufleet.cli.init import (
+    ContextOption,
+    FolderArgument,
+    NameOption,
+    NewStackOption,
+    Questions,
+    SourceOption,
+    TrialFlag,
+    YesFlag,
+    finish,
+)
 from gpufleet.gcp.offers import offers_of
 from gpufleet.starter.errors import StarterError
 from gpufleet.starter.gcp import GcpAnswers
+from gpufleet.starter.project import Choices, new_name
 from gpufleet.values.wording import listing, quoted
 
 
@@ -17,6 +28,8 @@ def gcp(
     count: Annotated[int | None, typer.Option(min=1, help="GPUs in the machine. Default: the fewest.")] = None,
     region: Annotated[str | None, typer.Option(help="Default: us-central1.")] = None,
     access: Annotated[bool, typer.Option(help="Make the accounts, or leave that to you.")] = True,
+    name: NameOption = None,
+    trial: TrialFlag = False,
     context: ContextOption = None,
     stack: NewStackOption = "dev",
     source: SourceOption = None,
@@ -24,7 +37,8 @@ def gcp(
 ) -> None:
     """Write a Pulumi project with a GPU cluster on Google Cloud."""
     ask = Questions(takes_defaults=yes)
-    answers = GcpAnswers(ask.answer("project", project), context, makes_accounts=access)
+    choices = Choices(context, name or new_name(folder), is_trial=trial)
+    answers = GcpAnswers(ask.answer("project", project), choices, makes_accounts=access)
     ((model, accelerator),) = wanted_gpus(ask.answer("gpu", gpu, short_names, "l4"), count)
     offers = [offer for offer in offers_of(model, accelerator) if count in (None, offer.hardware.gpu_count)]
     regions = sorted({offer.region for offer in offers})

@@ -10,7 +10,9 @@ from gpufleet.cli.loading import FileArgument, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_table, say
 from gpufleet.management.client.inventory import Inventory
 from gpufleet.management.client.kubernetes_api import KubernetesApi
+from gpufleet.management.preflight.live_state import read_live_state
 from gpufleet.management.status.report import ClusterStatus, read_status
+from gpufleet.sections.effective import as_a_run_would_apply
 
 _PAUSE_SECONDS = 2
 _COLORS = {"ready": "green", "stuck": "red", "drifted": "red"}
@@ -28,7 +30,7 @@ def status(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show pools, machines and GPUs. Exits with 1 if a cluster is stuck, or its pools differ from the file."""
+    """Show pools, machines and GPUs. Exits with 1 if a cluster is stuck, differs from the file, or is at risk."""
     if timeout is not None and not watch:
         raise typer.BadParameter("--timeout needs --watch")
     fleet = load(file, stack, secrets=True).valid(but_for=Rule.BUDGET)
@@ -38,7 +40,10 @@ def status(
     shown, started = None, time.monotonic()
     while True:
         inventory = Inventory(management)
-        clusters = [read_status(inventory, cluster) for cluster in fleet.clusters]
+        clusters = []
+        for entry in (each for each in fleet.entries if each.cluster):
+            live = read_live_state(inventory, entry.rendered)
+            clusters.append(read_status(management, as_a_run_would_apply(entry, live).effective))
         if clusters != shown:
             _show(clusters, as_json=as_json, stamp=watch)
             shown = clusters
@@ -70,6 +75,10 @@ def _show(clusters: list[ClusterStatus], *, as_json: bool, stamp: bool) -> None:
                     for one in cluster.machines
                 ),
             )
+        if cluster.certificates:
+            say(str(cluster.certificates))
+        for text in cluster.kept:
+            say(text, color="yellow")
         for text in cluster.waiting:
             say(f"waiting: {text}")
         for text in cluster.unchecked:

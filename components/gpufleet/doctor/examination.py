@@ -12,9 +12,11 @@ from gpufleet.checks.report import Report
 from gpufleet.doctor.management import ManagementCluster
 from gpufleet.doctor.mending_programs import missing_programs
 from gpufleet.fleet.check import Fleet
+from gpufleet.sections.effective import in_view_of_what_is_live
+from gpufleet.sections.live_checks import ask_clouds
 from gpufleet.sections.prerequisites import Area, Finding, Prerequisite, Verdict
 from gpufleet.sections.programs import Plugin, PulumiCli
-from gpufleet.sections.section import SomeEntry, ask_clouds
+from gpufleet.sections.section import SomeEntry
 from gpufleet.values.wording import listing
 
 _PATIENCE_SECONDS = 300
@@ -84,7 +86,8 @@ class _LiveChecks:
 
     def examine(self) -> Iterator[Finding]:
         report = Report()
-        ask_clouds(self.entries, report.root, self.fleet.config.values)
+        entries = in_view_of_what_is_live(self.entries, self.fleet.config.under("kubernetes"))
+        ask_clouds(entries, report.root, self.fleet.config.values)
         for problem in report.problems:
             yield Finding(
                 self.area, Verdict.GAP if problem.severity is Severity.ERROR else Verdict.UNKNOWN, problem.summary

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.objects import CORE, Manifests
+from gpufleet.capi.objects import Manifests
+from gpufleet.doctor.classes import examine_classes
 from gpufleet.doctor.context import Context
 from gpufleet.doctor.controllers import examine_controllers
 from gpufleet.doctor.rights import examine_rights
 from gpufleet.management.client.kubernetes_api import ForbiddenError
+from gpufleet.management.preflight.autoscaler import why_autoscaler_hangs
 from gpufleet.sections.prerequisites import Area, Finding, Verdict
-from gpufleet.values.trees import value_at
 from gpufleet.values.wording import listing
 
 _AREA = Area.MANAGEMENT
@@ -27,7 +28,8 @@ class ManagementCluster:
         context = Context(self.settings)
         providers = {each.settings.infrastructure.name: each.settings.infrastructure for each in self.clusters}
         controllers = [controller for each in providers.values() for controller in each.controllers]
-        yield from examine_controllers(context, controllers)
+        yield from examine_controllers(context, controllers, [each.settings for each in self.clusters])
+        yield from _examine_autoscalers(context, self.clusters)
         yield _examine_kinds(context, _kinds_of(self.clusters))
         by_namespace: dict[str, list[Manifests]] = {}
         for cluster in self.clusters:
@@ -35,7 +37,7 @@ class ManagementCluster:
         for namespace, clusters in by_namespace.items():
             yield _examine_namespace(context, namespace)
             yield examine_rights(context, namespace, clusters)
-            yield from _examine_classes(context, namespace, clusters)
+            yield from examine_classes(context, namespace, clusters)
 
 
 def _kinds_of(clusters: Sequence[Manifests]) -> list[Kind]:
@@ -61,20 +63,7 @@ def _examine_namespace(context: Context, name: str) -> Finding:
     return Finding(_AREA, Verdict.GAP, f"there is no namespace {name}", context.kubectl("create", "namespace", name))
 
 
-def _examine_classes(context: Context, namespace: str, clusters: Sequence[Manifests]) -> Iterator[Finding]:
-    wanted = {value_at(each.cluster.body, "spec.topology.classRef.name"): each for each in clusters}
-    if not (wanted := {name: cluster for name, cluster in wanted.items() if name}):
-        return
-    try:
-        classes = context.api.objects(CORE, "ClusterClass", namespace) or []
-    except ForbiddenError:
-        yield Finding(_AREA, Verdict.UNKNOWN, f"we may not list ClusterClasses in {namespace}")
-        return
-    for name, cluster in wanted.items():
-        provider = cluster.settings.infrastructure
-        if any(each["metadata"]["name"] == name for each in classes):
-            yield Finding(_AREA, Verdict.OK, f"ClusterClass {name} is in {namespace}")
-        else:
-            label = provider.class_label
-            fix = context.kubectl("label", "namespace", namespace, f"{label}=") if label else None
-            yield Finding(_AREA, Verdict.GAP, f"{namespace} has no ClusterClass {name}; {provider.class_advice}", fix)
+def _examine_autoscalers(context: Context, clusters: Sequence[Manifests]) -> Iterator[Finding]:
+    for cluster in clusters:
+        if reason := why_autoscaler_hangs(context.api, cluster):
+            yield Finding(_AREA, Verdict.GAP, f"the autoscaler of {cluster.settings.entry}: {reason}")

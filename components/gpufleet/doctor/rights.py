@@ -6,22 +6,23 @@ import shlex
 from collections import defaultdict
 from collections.abc import Sequence
 
-from gpufleet.capi.objects import Manifests, plural_of
+from gpufleet.capi.objects import CORE, Manifests, plural_of
 from gpufleet.capi.rbac import RBAC
 from gpufleet.doctor.context import Context
+from gpufleet.management.client.snapshot import api_versions
 from gpufleet.sections.prerequisites import Area, Finding, Verdict
 from gpufleet.values.trees import digest
 from gpufleet.values.wording import listing
 
 _READ = ("get", "list")
 _WRITE = (*_READ, "watch", "create", "patch", "delete")
-# What a run reads while it waits, besides the kinds that it declares.
-_WATCHED = (
-    ("", "events"),
-    ("", "secrets"),
-    ("cluster.x-k8s.io", "machines"),
-    ("addons.cluster.x-k8s.io", "helmreleaseproxies"),
-)
+# What a run reads while it waits, besides the kinds that it declares and those of `api_versions`.
+_ALSO_READ = {
+    "Event": "v1",
+    "Secret": "v1",
+    "ClusterClass": CORE,
+    "ClusterResourceSetBinding": "addons.cluster.x-k8s.io/v1beta2",
+}
 
 
 def examine_rights(context: Context, namespace: str, clusters: Sequence[Manifests]) -> Finding:
@@ -56,7 +57,10 @@ def examine_rights(context: Context, namespace: str, clusters: Sequence[Manifest
 
 def _needed(clusters: Sequence[Manifests]) -> dict[tuple[str, str], set[str]]:
     """The verbs, by API group and resource."""
-    needed: dict[tuple[str, str], set[str]] = defaultdict(set, {each: set(_READ) for each in _WATCHED})
+    needed: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for cluster in clusters:
+        for kind, version in (_ALSO_READ | api_versions(cluster.settings.infrastructure)).items():
+            needed[version.rpartition("/")[0], plural_of(kind)].update(_READ)
     for item in (item for each in clusters for item in (each.identity, *each.objects)):
         needed[item.body["apiVersion"].rpartition("/")[0], plural_of(item.kind)].update(_WRITE)
         # Kubernetes lets nobody make a Role that grants more than they have themselves.

@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gpufleet.capi.diff.edits import Before
-from gpufleet.capi.diff.holds import keep_held
 from gpufleet.capi.objects import Manifests
 from gpufleet.config.stack_config import StackConfig
-from gpufleet.editions import ChangedDefault, changed_defaults
 from gpufleet.fleet.check import Fleet
 from gpufleet.machines.changes import Change, compare
 from gpufleet.machines.differences import Hidden, differences
@@ -26,6 +23,7 @@ _UNKNOWN_EFFECT = "gpufleet does not know what this does to running machines; se
 
 
 def changes_between(old: Fleet, new: Fleet) -> list[Change]:
+    """Returns what going from one stack to another does. `new` must have its effective clusters."""
     before, after = ({entry.path: entry for entry in fleet.entries} for fleet in (old, new))
     changes = list(_provider_changes(old, new))
     for path, either in {**before, **after}.items():
@@ -47,17 +45,6 @@ def located_sets(entry: SomeEntry | None, config: StackConfig) -> list[MachineSe
     ]
 
 
-def defaults_changed_between(old: Fleet, new: Fleet) -> dict[str, list[ChangedDefault]]:
-    """By entry, the defaults that raising its edition changes."""
-    before, found = {entry.path: entry.edition for entry in old.entries}, {}
-    for entry in new.entries:
-        was, now = before.get(entry.path, entry.edition), entry.edition
-        applying = (each for each in changed_defaults() if entry.section.key in each.sections)
-        if now > was and (changed := [each for each in applying if each.value_in(was) != each.value_in(now)]):
-            found[entry.path] = changed
-    return found
-
-
 def _entry_changes(
     old: SomeEntry | None, new: SomeEntry | None, old_config: StackConfig, new_config: StackConfig
 ) -> list[Change]:
@@ -68,8 +55,8 @@ def _entry_changes(
         return [Change(new.name, None, None, [Action.UPDATE], [], [_ADOPTED])]
     if not old or not new:
         return [change for change in compare(before, after) if change.actions]
-    if old.cluster and new.cluster:
-        after = _with_holds(after, Before.declared_by(old.cluster), new.cluster)
+    if new.cluster:
+        after = _with_waiting_edits(after, new.rendered)
     changes = compare(before, after)
     for change in changes if old.cluster and old.cluster.settings.is_retained else ():
         if Action.DELETE in change.actions:
@@ -81,12 +68,13 @@ def _entry_changes(
     return changes
 
 
-def _with_holds(sets: list[MachineSet], before: Before, cluster: Manifests) -> list[MachineSet]:
-    """Everything as a hold leaves it, but for a held pool's machine, so that the edit that waits is still shown."""
-    kept = keep_held(cluster, before, cluster.settings.place.in_new_report())
+def _with_waiting_edits(sets: list[MachineSet], rendered: Manifests) -> list[MachineSet]:
+    """Gives each held pool the machine that its file has, so that the edit that waits is still shown."""
+    if not any(pool.held for pool in rendered.pools):
+        return sets
     return [
         replace(applied, specs=written.specs) if written.on_change is Action.HELD else applied
-        for written, applied in zip(sets, kept.machine_sets_in(kept, kept.bodies), strict=True)
+        for written, applied in zip(rendered.machine_sets_in(rendered, rendered.bodies), sets, strict=True)
     ]
 
 

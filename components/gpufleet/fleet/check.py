@@ -3,7 +3,7 @@
 import graphlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +21,8 @@ from gpufleet.fleet.cost import Estimate, estimate
 from gpufleet.fleet.credentials import CREDENTIALS, read_credentials
 from gpufleet.fleet.sections import SECTIONS
 from gpufleet.fleet.stated import check_stated
-from gpufleet.sections.section import SomeEntry, SomeSection, ask_clouds
+from gpufleet.sections.live_checks import ask_clouds
+from gpufleet.sections.section import SomeEntry, SomeSection
 from gpufleet.values.trees import value_at
 from gpufleet.values.wording import camel_case, closest, suggestion
 
@@ -45,12 +46,25 @@ class Fleet:
         lines = (line for entry in self.entries for line in entry.cost())
         return estimate(lines, self.prices, self.budget.get("assume", {}))
 
-    def check_live(self, report: Report, *, force: bool = False) -> None:
-        """Asks the clouds about the entries. `force` includes those whose `liveChecks` is off."""
-        ask_clouds((entry for entry in self.entries if force or entry.asks_cloud), report.root, self.config.values)
+    def with_entries(self, changed: Mapping[str, SomeEntry]) -> "Fleet":
+        """Returns the stack with some entries, given by their paths, in place of its own."""
+        return replace(self, entries=[changed.get(entry.path, entry) for entry in self.entries])
+
+    def check_budget(self, report: Report) -> None:
+        """Holds what will be applied to the budget, unless the stack has errors that make its cost meaningless."""
+        if self.budget and not report.failed:
+            check_budget(self.budget, self.cost, report.root.budget)
+
+    def check_live(self, report: Report) -> None:
+        """Asks the clouds about the entries that a run asks about."""
+        ask_clouds((entry for entry in self.entries if entry.asks_cloud), report.root, self.config.values)
 
 
-def check_fleet(config: StackConfig, report: Report) -> Fleet:
+def check_fleet(config: StackConfig, report: Report, *, with_budget: bool = True) -> Fleet:
+    """Checks all that the stack's config alone shows.
+
+    A caller that knows what the clusters were before leaves the budget out, and checks it on the effective ones.
+    """
     root, entries = report.root, []
     _check_keys(config, root)
     references: dict[type[Referable], dict[str, Reference[object]]] = {
@@ -73,8 +87,8 @@ def check_fleet(config: StackConfig, report: Report) -> Fleet:
     fleet = Fleet(config, entries, **{key: _setting(config, key, root[key]) for key in SETTINGS})
     if (fleet.prices or "assume" in fleet.budget) and not report.failed:
         check_stated(config, [line for entry in entries for line in entry.cost()], root)
-    if fleet.budget and not report.failed:
-        check_budget(fleet.budget, fleet.cost, root.budget)
+    if with_budget:
+        fleet.check_budget(report)
     management = config.under("kubernetes")
     if fleet.clusters and not (management.get("context") or management.get("kubeconfig")):
         root["kubernetes:context"].error(

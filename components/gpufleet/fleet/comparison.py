@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.diff.effective import effective
 from gpufleet.checks.problems import Problem
-from gpufleet.editions import ChangedDefault
+from gpufleet.checks.report import Report
 from gpufleet.fleet.budget import usage_of
-from gpufleet.fleet.changes import changes_between, defaults_changed_between
+from gpufleet.fleet.changes import changes_between
 from gpufleet.fleet.check import Fleet
 from gpufleet.fleet.cost import Estimate
-from gpufleet.fleet.refusals import refusals_between
+from gpufleet.fleet.refusals import check_edits
 from gpufleet.machines.changes import Change
 from gpufleet.machines.sizes import EXTERNAL
 from gpufleet.sections.costs import Billed, CostLine
@@ -43,7 +45,6 @@ class Comparison:
     in_place: Sequence[Change]
     """Those that disturb nothing."""
     refusals: Sequence[Problem]
-    defaults: dict[str, list[ChangedDefault]]
     unpriced: Sequence[UnpricedChange]
 
     @property
@@ -62,17 +63,32 @@ class Comparison:
         return any(new.get(key, math.inf) > limit for key, limit in old.items())
 
 
-def compare_fleets(before: Fleet, after: Fleet, over_budget: Sequence[Problem]) -> Comparison:
+def compare_fleets(before: Fleet, written: Fleet) -> Comparison:
+    """Compares a stack with its edited file. All that it says is of what a run would apply, with held pools held."""
+    report, over_budget = Report(), Report()
+    after = _after_edit(before, written, report)
+    check_edits(before, after, report)
+    after.check_budget(over_budget)
     found = changes_between(before, after)
     return Comparison(
         before,
         after,
         changes=[each for each in found if each.actions],
         in_place=[each for each in found if not each.actions],
-        refusals=[*refusals_between(before, after), *over_budget],
-        defaults=defaults_changed_between(before, after),
+        refusals=[*report.problems, *over_budget.problems],
         unpriced=list(_unpriced_changes(_renamed(before.cost, found), after.cost)),
     )
+
+
+def _after_edit(before: Fleet, written: Fleet, report: Report) -> Fleet:
+    """Returns the edited stack with each of its clusters made effective, in view of the earlier file."""
+    earlier = {entry.path: entry.cluster for entry in before.entries}
+    entries = {}
+    for entry in written.entries:
+        if entry.cluster and (cluster := earlier.get(entry.path)):
+            at = report.root.move_to(entry.place)
+            entries[entry.path] = replace(entry, effective=effective(entry.rendered, Baseline.declared_by(cluster), at))
+    return written.with_entries(entries)
 
 
 def _renamed(cost: Estimate, changes: Sequence[Change]) -> Estimate:

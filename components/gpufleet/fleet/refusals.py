@@ -1,9 +1,8 @@
 """The edits that `pulumi up` would refuse, found from two stack files."""
 
-from gpufleet.capi.diff.edits import Before, check_edit
-from gpufleet.capi.diff.holds import keep_held
+from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.diff.edits import check_edit
 from gpufleet.checks.claims import Claim
-from gpufleet.checks.problems import Problem
 from gpufleet.checks.report import At, Report
 from gpufleet.checks.rules import Rule
 from gpufleet.fleet.changes import located_sets
@@ -13,14 +12,13 @@ from gpufleet.fleet.collisions import claims_of, users_in
 _LIFT_PROTECTION = "or first set `deletionProtection: false` and run `pulumi up`"
 
 
-def refusals_between(old: Fleet, new: Fleet) -> list[Problem]:
-    report, edited = Report(), {entry.path: entry for entry in new.entries}
+def check_edits(old: Fleet, new: Fleet, report: Report) -> None:
+    """Reports each edit that a run would refuse. `new` must have its effective clusters."""
+    edited = {entry.path: entry for entry in new.entries}
     for before in old.entries:
         at, after = report.root.move_to(before.place), edited.get(before.path)
         if after and before.cluster and after.cluster:
-            earlier = Before.declared_by(before.cluster)
-            check_edit(earlier, after.cluster, at)
-            keep_held(after.cluster, earlier, at)
+            check_edit(Baseline.declared_by(before.cluster), after.cluster, at)
             continue
         if after and after.section.check_edit:
             after.section.check_edit(before, after, at)
@@ -31,7 +29,6 @@ def refusals_between(old: Fleet, new: Fleet) -> list[Problem]:
             elif locations.get(protected.name) != protected.location:
                 at.error(Rule.PROTECTED, f"this would be replaced; put it back where it was, {_LIFT_PROTECTION}")
     _check_removed_makers(old, new, report.root)
-    return report.problems
 
 
 def _check_removed_makers(old: Fleet, new: Fleet, root: At) -> None:

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from gpufleet.checks.cloud_errors import CloudError, import_extra
+from gpufleet.checks.cloud_errors import CloudError, Silence, import_extra
 from gpufleet.gcp.login import UnreachableError, find_credentials
 from gpufleet.pulumi_internals import share_status_message
 
-_TIMEOUT_SECONDS = 20
+_TIMEOUT_SECONDS = 15
 _OPERATION_SECONDS = 120
 
 
@@ -29,7 +29,16 @@ class Compute:
         self.get, self.instances, self.zones = cache(self._get), cache(self._instances), cache(self._zones)
 
     def listing(self, collection: str, **names: str) -> list[Any]:
-        return self._call(lambda: list(self._client(collection).list(**names, timeout=_TIMEOUT_SECONDS))) or []
+        call = self._client(collection).list
+        found: list[Any] = []
+        token: dict[str, str] = {}
+        # The client's own pager would retry each later page for ten minutes.
+        while page := self._call(partial(call, {**names, **token}, timeout=_TIMEOUT_SECONDS, retry=None)):
+            found += page.items
+            if not page.next_page_token:
+                break
+            token = {"page_token": page.next_page_token}
+        return found
 
     def change(self, collection: str, method: str, **names: str) -> None:
         """Returns once the operation has ended."""
@@ -51,14 +60,19 @@ class Compute:
 
     def _call(self, request: Callable[[], Any]) -> Any:
         try:
-            return request()
+            answer = request()
         except self._errors.NotFound:
-            return None
+            answer = None
+        except self._errors.RetryError:
+            raise UnreachableError("Google kept answering that it is unavailable; try again") from None
         except (self._errors.Unauthorized, self._auth.exceptions.RefreshError):
             raise UnreachableError("Google refused the credentials; log in again") from None
         except self._errors.GoogleAPICallError as error:
+            Silence.end()
             raise CloudError(f"Google answered {error.code}: {error.message.rpartition(': ')[2]}") from None
         except import_extra("google.protobuf.json_format", "gcp").ParseError:
             raise UnreachableError("Google's answer is not JSON; check any proxy before it") from None
         except (OSError, self._auth.exceptions.GoogleAuthError) as error:
             raise UnreachableError(f"Google could not be reached ({type(error).__name__})") from None
+        Silence.end()
+        return answer

@@ -26,6 +26,8 @@ class ClusterNeeds:
     mtu: int | None = None
     fetches_packages_by_nat: bool = False
     """Whether nodes with no public address, no proxy and no mirror install Kubernetes at boot."""
+    is_new: bool = False
+    """Whether the management cluster has been read, and has no such cluster."""
 
 
 @dataclass(frozen=True)

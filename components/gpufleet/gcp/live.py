@@ -12,7 +12,12 @@ from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.compute_client import Compute
 from gpufleet.gcp.demand import Demand
-from gpufleet.gcp.live_network import check_control_plane_zones, check_network, check_route_to_packages
+from gpufleet.gcp.live_network import (
+    check_control_plane_zones,
+    check_network,
+    check_no_such_cluster,
+    check_route_to_packages,
+)
 from gpufleet.gcp.login import UnreachableError
 from gpufleet.gcp.quota import check_quota
 
@@ -40,6 +45,7 @@ def _key_of(demands: Sequence[Demand]) -> str | None:
 def _check_project(compute: Compute, project: str, demands: Sequence[Demand]) -> None:
     for demand in demands:
         for check in (
+            check_no_such_cluster,
             _check_zones,
             _check_image,
             _check_reservation,

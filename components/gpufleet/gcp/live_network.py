@@ -1,7 +1,9 @@
 """Asks Compute Engine about what a cluster needs besides its machines."""
 
 import ipaddress
+from collections.abc import Iterator
 
+from gpufleet.capi.identity import runs_already
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.compute_client import Compute
@@ -9,6 +11,29 @@ from gpufleet.gcp.demand import Demand
 from gpufleet.values.wording import listing
 
 _HEALTH_CHECKS = ipaddress.IPv4Network("35.191.0.0/16")
+
+
+def check_no_such_cluster(compute: Compute, project: str, demand: Demand) -> None:
+    """Refuses a new cluster if the project has the load balancer or the VMs of one by that name.
+
+    CAPG knows its cloud resources only by the cluster's name. It would take these over, and delete them later.
+    """
+    if demand.cluster and demand.cluster.is_new:
+        name = demand.cluster.settings.name
+        if trace := next(_traces_of(compute, project, str(demand.region), name), None):
+            demand.at.entry.error(Rule.LOST_CLUSTER, runs_already(name, f"project {project} has {trace}"))
+
+
+def _traces_of(compute: Compute, project: str, region: str, cluster: str) -> Iterator[str]:
+    public, internal = f"{cluster}-apiserver", f"{cluster}-api-internal"
+    if compute.get("GlobalAddresses", project=project, address=public):
+        yield f"the load balancer {public}"
+    if compute.get("Addresses", project=project, region=region, address=internal):
+        yield f"the load balancer {internal}"
+    for zone in compute.zones(project, region):
+        for vm in compute.instances(project, zone):
+            if vm.labels.get(f"capg-cluster-{cluster}") == "owned":
+                yield f"the VM {vm.name}"
 
 
 def check_network(compute: Compute, project: str, demand: Demand) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Lifted, Rule
 from gpufleet.checks.waivers import Waivers, allowed_rules
-from gpufleet.editions import Edition
 from gpufleet.gcp.args import GcpVmArgs, Provisioning, ShieldedVmArgs
 from gpufleet.gcp.hardware import Hardware, resolve_hardware
 from gpufleet.gcp.kms_keys import kms_key_path
@@ -81,13 +80,11 @@ class Machine:
                 self.waivers.refuse(at, Rule.LOCAL_SSD, message)
 
 
-def resolve_machine(
-    args: GcpVmArgs, edition: Edition, at: At, *, reserved: bool = False, is_node: bool = False
-) -> Machine:
+def resolve_machine(args: GcpVmArgs, at: At, *, reserved: bool = False, is_node: bool = False) -> Machine:
     scopes = [Lifted.GCP_MACHINE, *([Lifted.NODE, Lifted.GCP_NODE] if is_node else [Lifted.GCP_VMS, Lifted.VMS])]
     allowed = allowed_rules(args.get("allow", []), scopes, at.allow)
     described = [Rule.UNKNOWN_MACHINE_TYPE] if "capacity" in args else []
-    waivers = Waivers([*allowed, *described], edition.refuses_likely_failures)
+    waivers = Waivers([*allowed, *described])
     hardware = resolve_hardware(args, waivers, at)
     provisioning = args.get("provisioning", Provisioning.STANDARD)
     # A standard VM that consumes a reservation is not bought on demand.

@@ -8,12 +8,12 @@ from gpufleet.sections.overrides import check_keys, check_survival, in_sdk_spell
 from gpufleet.values.trees import Json, merged
 
 _MODELLED = {
-    "machine_type": Modelled("machineType", no_additions=True, in_every_edition=True),
-    "guest_accelerators": Modelled("gpu", no_additions=True, in_every_edition=True),
-    "target_size": Modelled("replicas", no_additions=True, in_every_edition=True),
-    "zone": Modelled("zones", no_additions=True, in_every_edition=True),
-    "region": Modelled("region", no_additions=True, in_every_edition=True),
-    "project": Modelled("project", no_additions=True, in_every_edition=True),
+    "machine_type": Modelled("machineType", no_additions=True),
+    "guest_accelerators": Modelled("gpu", no_additions=True),
+    "target_size": Modelled("replicas", no_additions=True),
+    "zone": Modelled("zones", no_additions=True),
+    "region": Modelled("region", no_additions=True),
+    "project": Modelled("project", no_additions=True),
     "distribution_policy_zones": Modelled("zones", no_additions=True),
     "scheduling.provisioning_model": Modelled("provisioning"),
     "scheduling.preemptible": Modelled("provisioning"),

@@ -15,11 +15,12 @@ def compute_sdk() -> Any:
 
 
 class Declared(Protocol):
-    """The outputs that we read of the SDK's resources. Only a group's manager has the last two."""
+    """The outputs that we read of the SDK's resources. Only a template has `metadata`, and a manager the last two."""
 
     name: "pulumi.Output[str]"
     self_link: "pulumi.Output[str]"
     description: "pulumi.Output[str]"
+    metadata: "pulumi.Output[Json | None]"
     instance_group: "pulumi.Output[str]"
     creation_timestamp: "pulumi.Output[str]"
 

@@ -13,6 +13,7 @@ from gpufleet.importing.draft import Scope
 from gpufleet.importing.fitting import Fitter
 from gpufleet.importing.sources import FILL_THEM, VARIABLE, Objects, RefusedError
 from gpufleet.importing.tidying import tidied
+from gpufleet.nutanix.cluster.capx import DEFAULT_CLASS
 from gpufleet.nutanix.cluster.edits import config_of
 from gpufleet.values.trees import Json, by_name, list_at, map_at, value_at
 from gpufleet.values.wording import listing, quoted
@@ -80,8 +81,8 @@ def _why_not_ours(cluster: Json, carens_class: str | None) -> Iterator[str]:
         subject = f"it is of another ClusterClass, {quoted(name)}, and gpufleet declares only CAREN's for Nutanix"
         if "nutanix" not in config_of(cluster):
             yield subject
-        elif name not in ("nutanix-quick-start", carens_class) and not is_rendered:
-            yield f"{subject}; if that is a copy of nutanix-quick-start, say so with --cluster-class"
+        elif name not in (DEFAULT_CLASS, carens_class) and not is_rendered:
+            yield f"{subject}; if that is a copy of {DEFAULT_CLASS}, say so with --cluster-class"
         pools = list_at(topology, "workers.machineDeployments")
         if by_name(pools) is None or not all(isinstance(each, dict) for each in pools):
             yield "each of its topology's machineDeployments needs a name of its own"

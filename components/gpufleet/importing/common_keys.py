@@ -5,7 +5,6 @@ from collections.abc import Collection
 
 from gpufleet.capi.labels import Taint, in_domain, is_synced
 from gpufleet.capi.scaling import size_of
-from gpufleet.editions import newest_edition
 from gpufleet.importing.draft import Draft, Guess, Keys
 from gpufleet.machines.sizes import Size
 from gpufleet.nvidia.sharing import GPU_RESOURCE
@@ -17,7 +16,6 @@ _LONGEST_POOL = 30
 def first_keys(cluster: Json, version: object) -> Json:
     namespace = cluster["metadata"]["namespace"]
     return {
-        "edition": newest_edition(),
         **({"namespace": namespace} if namespace != "default" else {}),
         "kubernetesVersion": version,
     }

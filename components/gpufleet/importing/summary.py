@@ -33,9 +33,7 @@ def summary_of(imported: Imported) -> Iterator[str]:
     entry = imported.entry
     yield f"adopts: {_some(map(subject, imported.objects))}"
     scopes = {
-        "the cluster": {
-            key: value for key, value in entry.items() if key not in ("edition", "pools", "controlPlane", "adopt")
-        },
+        "the cluster": {key: value for key, value in entry.items() if key not in ("pools", "controlPlane", "adopt")},
         "the control plane": map_at(entry, "controlPlane"),
         **{f"pool {name}": pool for name, pool in map_at(entry, "pools").items()},
     }

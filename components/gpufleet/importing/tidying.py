@@ -12,7 +12,6 @@ from gpufleet.values.wording import camel_case
 # The control plane does not inherit these, and a new pool should not.
 _NEVER_SHARED = ("gpu", "zones", "allow")
 _FIRST = (
-    "edition",
     "clusterName",
     "namespace",
     "project",

@@ -96,6 +96,9 @@ def _edited(old: MachineSet, new: MachineSet) -> Change:
     if effects and Action.ROLL not in change.actions:
         change.actions += [] if Action.UPDATE in change.actions else [Action.UPDATE]
         change.effects += effects
+    if new.renew not in (None, old.renew) and Action.ROLL not in change.actions:
+        change.actions.append(Action.RENEW)
+        change.effects.append("`renew` replaces its nodes if `gpufleet status` lists anything as kept back from them")
     if old.name != new.name:
         change.renamed_from = old.name
         change.effects.append(f"renamed from {old.name}, and keeps its nodes")

@@ -21,6 +21,7 @@ class Action(StrEnum):
     ROLL = "roll"
     HELD = "held"
     RELEASE = "release"
+    RENEW = "renew"
     UPDATE = "update"
     NEW_VMS_ONLY = "new VMs only"
     BUILD = "build"
@@ -65,5 +66,7 @@ class MachineSet:
     """What follows from lowering the most machines that it may have."""
     on_removal: str | None = None
     """What follows from deleting it."""
+    renew: str | None = None
+    """Each new text replaces the nodes if something was kept back from them, which no file shows."""
     is_minor: bool = False
     """Whether its coming and going follows from other changes, and is not worth a row of its own."""

@@ -64,7 +64,7 @@ class NutanixBootDiskArgs(TypedDict):
     """A VM's system disk."""
 
     size_gib: NotRequired[int]
-    """Default: 40; from edition 2, 100 for a GPU node."""
+    """Default: 40, or 100 for a GPU node."""
 
 
 class LocationArgs(TypedDict):
@@ -86,13 +86,13 @@ class AhvMachineArgs(LocationArgs):
     gpu: NotRequired[NutanixGpuArgs]
     """Default: none."""
     boot_type: NotRequired[BootType]
-    """Default: `legacy`; from edition 2, `uefi` for a node."""
+    """Default: `legacy`, or `uefi` for a node."""
     vcpu_sockets: NotRequired[int]
-    """Default: 2; from edition 2, 4 for a GPU node."""
+    """Default: 2, or 4 for a GPU node."""
     vcpus_per_socket: NotRequired[int]
     """Default: 1."""
     memory_gib: NotRequired[int]
-    """Default: 4; from edition 2, 16 for a GPU node."""
+    """Default: 4, or 16 for a GPU node."""
     boot_disk: NotRequired[NutanixBootDiskArgs]
     """The system disk."""
     project: NotRequired[TextInput]

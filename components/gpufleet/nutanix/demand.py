@@ -1,5 +1,6 @@
 """A set of identical VMs, as live checks see it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.scaling import Rollout
@@ -23,7 +24,9 @@ class Demand:
     cluster: ClusterSettings | None = None
     storage_container: str | None = None
     held: bool = False
+    is_new_control_plane: bool = False
+    """Whether these are the first machines of a cluster that the management cluster does not have."""
     location_at: At | None = None
     """Where its Prism Element and subnets were written, if that is not beside its other keys."""
-    builds_image: str | None = None
-    """For a builder, the image whose existence makes it unnecessary."""
+    builds_image: Sequence[str] = ()
+    """For a builder, the names of its image. If Prism has one of them, no builder is needed."""

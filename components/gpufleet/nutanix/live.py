@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from gpufleet.capi.identity import runs_already
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
@@ -33,8 +34,10 @@ def ask_prism(demands: Sequence[Demand], config: Mapping[str, object]) -> None:
 def _check(lookup: Lookup, demands: Sequence[Demand]) -> None:
     wanted: dict[tuple[str, int, bool], tuple[GpuInventory, str, list[Demand]]] = {}
     for demand in demands:
-        if demand.builds_image and lookup.images(demand.builds_image):
+        if any(map(lookup.images, demand.builds_image)):
             continue
+        if demand.is_new_control_plane:
+            _check_no_such_cluster(lookup, demand)
         _check_image(lookup, demand)
         _check_project_and_categories(lookup, demand)
         with _reported((demand.location_at or demand.at).prism_element, Rule.PRISM_ELEMENT):
@@ -53,6 +56,14 @@ def _check(lookup: Lookup, demands: Sequence[Demand]) -> None:
                     wanted.setdefault(key, (model, element.name, []))[2].append(demand)
     for model, element_name, users in wanted.values():
         check_capacity(model, element_name, users)
+
+
+def _check_no_such_cluster(lookup: Lookup, demand: Demand) -> None:
+    """Refuses a new cluster if Prism has the control plane of one by that name, which would hold the same address."""
+    assert demand.cluster
+    name = demand.cluster.name
+    if running := [vm for vm in lookup.vm_names_starting(f"{name}-") if vm in demand.vm_names]:
+        demand.at.entry.error(Rule.LOST_CLUSTER, runs_already(name, f"Prism has the VM {min(running)}"))
 
 
 def _check_project_and_categories(lookup: Lookup, demand: Demand) -> None:

@@ -59,6 +59,7 @@ class OwnImage:
     """What is known of an image of this stack before it exists."""
 
     name: Text
+    recipe: Json
     kubernetes_version: Version | None
     system: str
     """Such as `ubuntu-24.04`, or empty if that is not known."""

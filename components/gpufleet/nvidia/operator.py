@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from gpufleet.editions import Edition
 from gpufleet.nvidia.args import DriverSource
 from gpufleet.nvidia.driver import Driver
 from gpufleet.nvidia.sharing import GPU_RESOURCE, NodeGpus
@@ -21,13 +20,13 @@ _EVERY_TAINT = [{"operator": "Exists"}]
 _CONTROL_PLANE = [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"}]
 
 
-def operator_values(driver: Driver, nodes: Sequence[NodeGpus], edition: Edition, *, with_nfd: bool) -> Json:
+def operator_values(driver: Driver, nodes: Sequence[NodeGpus], *, with_nfd: bool) -> Json:
     """The chart's values. `with_nfd` is false where the cluster already runs node-feature-discovery."""
     # NFD's garbage collector would have nowhere to run if every pool were tainted.
     nfd = {"worker": {"tolerations": _EVERY_TAINT}, "gc": {"tolerations": _CONTROL_PLANE}}
     return pruned(
         {
-            "driver": _driver_values(driver, edition),
+            "driver": _driver_values(driver),
             "daemonsets": {"tolerations": _EVERY_TAINT},
             "devicePlugin": {
                 "config": {"create": True, "name": "sharing", "default": "whole", "data": _plugin_configs(nodes)}
@@ -72,6 +71,11 @@ def with_plugin_configs(values: Json, configs: Json) -> Json:
     return dict(merged(values, {"devicePlugin": {"config": {"data": data}, **({"env": env} if env else {})}}))
 
 
+def restarts_drivers(values: Json) -> bool:
+    """Whether the operator restarts running drivers when their settings change, which evicts GPU Pods."""
+    return bool(value_at(values, "driver.upgradePolicy.autoUpgrade", True))
+
+
 def env_of(values: Json, component: str) -> Json:
     named = (entry for entry in list_at(values, f"{component}.env") if isinstance(entry, dict))
     return {entry["name"]: entry.get("value") for entry in named if isinstance(entry.get("name"), str)}
@@ -107,7 +111,7 @@ def driver_secrets(driver: Driver) -> Text | None:
     return when_known({"token": driver.license_token, "login": driver.repository_login}, manifest)
 
 
-def _driver_values(driver: Driver, edition: Edition) -> Json:
+def _driver_values(driver: Driver) -> Json:
     if driver.source is DriverSource.IMAGE:
         return {"enabled": False}
     licensing = {"secretName": _LICENSE_SECRET, "nlsEnabled": True}
@@ -117,13 +121,15 @@ def _driver_values(driver: Driver, edition: Edition) -> Json:
         "repository": driver.repository,
         "imagePullSecrets": [_PULL_SECRET] if driver.repository_login else None,
         "licensingConfig": None if driver.license_token is None else licensing,
-        "nvidiaDriverCRD": {"enabled": True} if edition.driver_for_each_system else None,
-        "upgradePolicy": None if edition.upgrades_drivers_in_place else {"autoUpgrade": False},
+        # Without this, every node gets the driver image of the first node's operating system.
+        "nvidiaDriverCRD": {"enabled": True},
+        # The operator's own upgrade evicts GPU Pods. Without it, a new version reaches only new nodes.
+        "upgradePolicy": {"autoUpgrade": False},
     }
 
 
 def _plugin_configs(nodes: Sequence[NodeGpus]) -> dict[str, str]:
-    """A pool with a config of its own keeps the shared one too, for nodes from before the edition was raised."""
+    """The device plugin's configs by name. A pool has the shared one too, which some of its nodes may name."""
     shares = {
         name: ("timeSlicing", node.time_slices)
         for node in nodes

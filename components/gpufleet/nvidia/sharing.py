@@ -13,6 +13,7 @@ GPU_RESOURCE = "nvidia.com/gpu"
 ACCELERATOR_LABEL = "cluster-api/accelerator"
 PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
+SHARED_CONFIG_PREFIX = "time-slices-"
 _MOST_TIME_SLICES = 1024
 
 
@@ -49,7 +50,7 @@ class NodeGpus:
 
     @property
     def shared_config(self) -> str | None:
-        return f"time-slices-{self.time_slices}" if self.time_slices > 1 else None
+        return f"{SHARED_CONFIG_PREFIX}{self.time_slices}" if self.time_slices > 1 else None
 
     @property
     def mps_config(self) -> str | None:

@@ -16,6 +16,7 @@ from gpufleet.nvidia.facts import chart_needed_for, default_branch_of, facts, re
 from gpufleet.nvidia.operator import CONFIG_SOURCE, env_of
 from gpufleet.nvidia.sharing import NodeGpus
 from gpufleet.nvidia.systems import NodeSystem, System
+from gpufleet.pins import pins
 from gpufleet.values.outputs import is_output
 from gpufleet.values.trees import Json, value_at
 from gpufleet.values.wording import listing
@@ -38,6 +39,8 @@ class GpuNode:
     memory_at: At
     waivers: Waivers
     at: At
+    boots_stock_image: bool = False
+    """Whether it boots the newest public image of its system, whose kernel we then know."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +91,7 @@ def check_support(installation: Installation, nodes: Sequence[GpuNode]) -> None:
     for node in nodes:
         _check_kernel_modules(installation, node)
         _check_driver_image(installation, version, node)
+        _check_stock_kernel(installation, version, node)
         _check_memory(installation, node)
 
 
@@ -166,6 +170,19 @@ def _check_driver_image(installation: Installation, version: str | None, node: G
             )
 
 
+def _check_stock_kernel(installation: Installation, version: str | None, node: GpuNode) -> None:
+    system = node.system.system
+    if not (node.boots_stock_image and system and version) or installation.driver("usePrecompiled"):
+        return
+    if kernel := system.stock_kernel_too_new_for(version):
+        node.waivers.doubt(
+            installation.place_of("version", installation.at.driver.version),
+            Rule.DRIVER_KERNEL,
+            f"{version} does not build on Linux {kernel}, which the stock {system} of pool {node.pool} boots, so new "
+            f"nodes would offer no GPU; use {pins().driver_version}, or an `image` with an older kernel",
+        )
+
+
 def _why_no_such_tag(installation: Installation, version: str, system: System, kernel_flavor: str) -> str | None:
     is_branch = "." not in version
     if not installation.driver("usePrecompiled"):
@@ -185,7 +202,7 @@ def _check_one_system(installation: Installation, nodes: Sequence[GpuNode]) -> N
     if installation.driver("nvidiaDriverCRD.enabled") and not chart:
         return
     known = [node for node in nodes if node.system.system]
-    fix = f"chart {chart} or later" if chart else "`edition: 2` with driver.nvidiaDriverCRD left on"
+    fix = f"chart {chart} or later" if chart else "leave the chart value driver.nvidiaDriverCRD on"
     for node in known:
         if node.system.system != known[0].system.system:
             node.waivers.doubt(

@@ -29,6 +29,18 @@ class System:
     def runs_googles_installer(self) -> bool:
         return self.version in facts("systems")["families"][self.family].get("installer", [])
 
+    def stock_kernel_too_new_for(self, driver_version: str) -> str | None:
+        """Returns the kernel of this system's newest public image, if the driver is known not to build on it."""
+        stock = facts("systems")["stock_kernels"].get(str(self))
+        build = release(driver_version)
+        if not stock or len(build) < 2:
+            return None
+        if newest_failing := stock["newest_failing"].get(str(build[0])):
+            fails = build <= release(newest_failing)
+        else:
+            fails = build < release(stock["first_working"])
+        return stock["kernel"] if fails else None
+
     def why_no_image(self, driver_version: str, card: Card) -> str | None:
         """What is wrong, and the fix. A branch that is newer than our facts is taken to keep today's systems."""
         build = release(driver_version)

@@ -9,7 +9,6 @@ from gpufleet.checks.problems import Problem, Severity
 from gpufleet.checks.report import At, Report, Source
 from gpufleet.checks.rules import Lifted, Rule
 from gpufleet.checks.waivers import Waivers
-from gpufleet.editions import edition_numbered, newest_edition
 from gpufleet.gcp.args import GcpGpuArgs, GcpVmArgs, Provisioning
 from gpufleet.gcp.hardware import accelerator_spelt, hardware_named, resolve_hardware
 from gpufleet.gcp.machine import LOCAL_SSD_GIB, Machine, extra_disk_type, resolve_machine
@@ -115,8 +114,7 @@ def _check_machine(request: VmRequest, machine_type: str, gpu: GcpGpuArgs, at: A
     may_hide_a_gpu = request.gpus != [] and not gpu
     if request.provisioning is None or (request.provisioning is Provisioning.FLEX_START and may_hide_a_gpu):
         at.report.silence(at.provisioning.trail)
-    edition = edition_numbered(newest_edition())
-    machine = resolve_machine(cast(GcpVmArgs, pruned(args)), edition, at, reserved=request.is_reserved is not False)
+    machine = resolve_machine(cast(GcpVmArgs, pruned(args)), at, reserved=request.is_reserved is not False)
     for disk_type in filter(None, (each.type for each in request.other_disks)):
         extra_disk_type(machine.hardware, disk_type, machine.waivers, at.other_disks)
     if request.place and request.place.count("-") > 1:

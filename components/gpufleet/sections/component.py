@@ -10,7 +10,12 @@ import pulumi
 from gpufleet.checks.references import Links
 from gpufleet.checks.report import Report, Source
 from gpufleet.checks.shape import ShapeChecker
-from gpufleet.sections.section import Entry, Plan, Rendered, Section, SomeSection, ask_clouds
+from gpufleet.management.apply.safeguards import STORED_IDENTITY, stored_identity
+from gpufleet.management.preflight.management import Management
+from gpufleet.pulumi_internals import may_read_what_is_live
+from gpufleet.sections.effective import as_a_run_would_apply, judged_against
+from gpufleet.sections.live_checks import ask_clouds
+from gpufleet.sections.section import Entry, Plan, Rendered, Section, SomeSection
 from gpufleet.values.outputs import is_output, when_known
 from gpufleet.values.trees import leaves
 
@@ -42,8 +47,10 @@ class Component(pulumi.ComponentResource, Generic[Plan, Rendered]):
     def _register(self, entry: Entry[Plan, Rendered], links: Links, opts: pulumi.ResourceOptions | None) -> None:
         super().__init__(f"gpufleet:index:{entry.section.component_name}", entry.name, None, opts)
         self._entry = entry
-        self._declare(entry, entry.rendered_with(links))
-        self.register_outputs(outputs_of(self))
+        # These are outputs that only a later run reads, through `stored_outputs`.
+        self._stored: dict[str, object] = {STORED_IDENTITY: stored_identity(entry.cluster)} if entry.cluster else {}
+        self._declare(entry, entry.effective_with(links))
+        self.register_outputs({**outputs_of(self), **self._stored})
 
 
 def component_class(section: SomeSection) -> type[Component[Any, Any]]:
@@ -73,16 +80,22 @@ def check_arguments(
     """
     report, checker = Report(source), ShapeChecker(camel_keys=not source.python)
     clean = checker.check(args, section.args_type, report.root[name])
-    entry = section.entry(name, clean, report.root[name])
+    at = report.root[name]
+    entry = section.entry(name, clean, at)
+    if entry.cluster and not report.failed and (management := Management.of(_kubernetes_provider(opts))):
+        settings = entry.cluster.settings
+        if live := management.read(entry.cluster, {(settings.namespace, settings.name)}, at):
+            entry = judged_against(entry, live, at)
 
     def ask_once_known(known: Mapping[str, object]) -> list[pulumi.Resource]:
-        # The plan's own problems have been reported already, so this report of them is dropped.
-        planned, asked = section.entry(name, known, entry.place.in_new_report()), Report(source)
-        ask_clouds([planned], asked.root, {})
+        # The entry's own problems have been reported already, so this report of them is dropped.
+        dropped, asked = entry.place.in_new_report(), Report(source)
+        planned = section.entry(name, known, dropped)
+        ask_clouds([as_a_run_would_apply(planned, entry.live) if entry.live else planned], asked.root, {})
         asked.raise_or_warn()
         return []
 
-    if entry.asks_cloud and not report.failed:
+    if not report.failed and may_read_what_is_live() and entry.asks_cloud:
         if any(map(is_output, leaves(clean))):
             gate = pulumi.ResourceOptions(depends_on=when_known(clean, ask_once_known))
             opts = pulumi.ResourceOptions.merge(opts, gate)
@@ -90,3 +103,14 @@ def check_arguments(
             ask_clouds([entry], report.root, {})
     report.raise_or_warn()
     return entry, checker.links, opts
+
+
+def _kubernetes_provider(opts: pulumi.ResourceOptions | None) -> pulumi.ProviderResource | None:
+    """Returns the Kubernetes provider that a component with these options will give its children."""
+    if not opts:
+        return None
+    given = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers or ()
+    for provider in opts.provider, *given:
+        if provider and provider.package == "kubernetes":
+            return provider
+    return opts.parent.get_provider("kubernetes:core/v1:ConfigMap") if opts.parent else None

@@ -53,12 +53,15 @@ class Extra:
     module: str
     area = Area.MACHINE
 
-    def examine(self) -> Iterator[Finding]:
+    @property
+    def is_installed(self) -> bool:
         try:
-            is_installed = bool(importlib.util.find_spec(self.module))
+            return bool(importlib.util.find_spec(self.module))
         except ModuleNotFoundError:
-            is_installed = False
-        if is_installed:
+            return False
+
+    def examine(self) -> Iterator[Finding]:
+        if self.is_installed:
             yield Finding(self.area, Verdict.OK, f"the [{self.name}] extra is installed")
         else:
             # Its packages are named one by one, since no index has gpufleet itself.

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
+from gpufleet.capi.diff.edits import check_version_skew
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.objects import Manifests
 from gpufleet.checks.claims import Claim, Use
+from gpufleet.checks.entry_args import EntryArgs
 from gpufleet.checks.fields import Field, fields_of
 from gpufleet.checks.references import Links, Referable, Reference
 from gpufleet.checks.report import At, Place
-from gpufleet.editions import EntryArgs, edition_number
 from gpufleet.machines.sets import MachineSet
+from gpufleet.management.preflight.live_state import LiveState
 from gpufleet.sections.costs import CostLine
 from gpufleet.sections.prerequisites import Prerequisite
 from gpufleet.values.trees import leaves
@@ -24,11 +26,12 @@ Demand = TypeVar("Demand")
 
 @dataclass(frozen=True)
 class LiveCheck(Generic[Plan, Demand]):
-    demands: Callable[[Plan, At], Iterable[Demand]]
-    """What an entry needs of its cloud."""
+    demands: Callable[[Plan, Any, At], Iterable[Demand]]
+    """What an entry needs of its cloud. It takes the plan, and what will be applied."""
     ask: Callable[[Sequence[Demand], Mapping[str, object]], None]
     """Takes the stack's config too. Sections that share this function share one call, so their GPUs add up."""
-    by_default: bool
+    has_login: Callable[[Plan], bool] = lambda plan: True
+    """Whether there is any login to ask with. If not, an entry is asked about only if it sets `liveChecks`."""
 
 
 @dataclass(frozen=True)
@@ -95,16 +98,18 @@ class Section(Generic[Args, Plan, Rendered]):
         rendered = self.render(plan, {})
         if self.check_rendered:
             self.check_rendered(plan, rendered, at)
+        if isinstance(rendered, Manifests):
+            check_version_skew(rendered, at)
         return Entry(
             section=self,
             name=name,
             place=at.place,
-            edition=edition_number(args),
-            asks_cloud=bool(self.live_check and args.get("live_checks", self.live_check.by_default)),
+            live_checks=cast(bool | None, args.get("live_checks")),
             has_references=any(isinstance(leaf, Reference) for leaf in leaves(args)),
             escape_hatches=list(_escape_hatches(args)),
             plan=plan,
             rendered=rendered,
+            effective=rendered,
             reference=self.referred.reference(plan) if self.referred else None,
         )
 
@@ -114,16 +119,20 @@ class Entry(Generic[Plan, Rendered]):
     section: Section[Any, Plan, Rendered]
     name: str
     place: Place
-    edition: int
-    asks_cloud: bool
+    live_checks: bool | None
+    """Its `liveChecks`, if it sets that."""
     has_references: bool
     escape_hatches: Sequence[object]
     """Its patches and overrides, as they were written."""
     plan: Plan
     rendered: Rendered
-    """With placeholders for the ids of the entries that it refers to."""
+    """What the file gives, with placeholders for the ids of the entries that it refers to."""
+    effective: Rendered
+    """What will be applied. For a cluster, that also depends on what it was before, once that is known."""
     reference: Reference[object] | None
     """What other entries hold if they refer to this one."""
+    live: LiveState | None = None
+    """For a cluster, what the management cluster has of it, once that has been read."""
 
     @property
     def path(self) -> str:
@@ -131,16 +140,26 @@ class Entry(Generic[Plan, Rendered]):
 
     @property
     def cluster(self) -> Manifests | None:
-        return self.rendered if isinstance(self.rendered, Manifests) else None
+        return self.effective if isinstance(self.effective, Manifests) else None
 
-    def rendered_with(self, links: Links) -> Rendered:
-        return self.section.render(self.plan, links) if self.has_references else self.rendered
+    @property
+    def asks_cloud(self) -> bool:
+        """Whether a run asks the entry's cloud about it."""
+        if not (check := self.section.live_check):
+            return False
+        return check.has_login(self.plan) if self.live_checks is None else self.live_checks
+
+    def effective_with(self, links: Links) -> Rendered:
+        """Returns what will be applied, with the real ids of the entries that it refers to."""
+        if not self.has_references:
+            return self.effective
+        return cast(Rendered, self.cluster.with_links(links)) if self.cluster else self.section.render(self.plan, links)
 
     def cost(self) -> list[CostLine]:
-        return [replace(line, section=self.section.key) for line in self.section.cost(self.plan, self.rendered)]
+        return [replace(line, section=self.section.key) for line in self.section.cost(self.plan, self.effective)]
 
     def machine_sets(self) -> list[MachineSet]:
-        return list(self.section.machine_sets(self.plan, self.rendered))
+        return list(self.section.machine_sets(self.plan, self.effective))
 
     def claims(self, provider_settings: Mapping[str, object]) -> list[Claim | Use]:
         return list(self.section.claims(self.plan, self.rendered, provider_settings)) if self.section.claims else []
@@ -166,13 +185,3 @@ def _escape_hatches(args: Mapping[str, object]) -> Iterator[object]:
             yield value
         elif isinstance(value, dict):
             yield from _escape_hatches(value)
-
-
-def ask_clouds(entries: Iterable[SomeEntry], at: At, config: Mapping[str, object]) -> None:
-    """Runs the entries' live checks, each cloud once. Problems go to the report of `at`."""
-    by_cloud: dict[Callable[[Sequence[object], Mapping[str, object]], None], list[object]] = {}
-    for entry in entries:
-        if check := entry.section.live_check:
-            by_cloud.setdefault(check.ask, []).extend(check.demands(entry.plan, at.move_to(entry.place)))
-    for ask, demands in by_cloud.items():
-        ask(demands, config)

@@ -3,24 +3,27 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gpufleet.editions import newest_edition
 from gpufleet.gcp.offers import Offer
-from gpufleet.starter.project import CLUSTER, KUBERNETES_VERSION, Starter
+from gpufleet.pins import pins
+from gpufleet.starter.project import CLUSTER, Choices, Starter
 from gpufleet.values.wording import listing
 from gpufleet.values.yaml_writer import inline
 
 _SPOT = "  # Google can stop a spot VM at any time, and does not sell this machine on demand."
+_OF_THE_KEY = (
+    "`pulumi up` makes a service account key, which organisations made since May 2024 forbid by default. "
+    "`gpufleet doctor` reads your project's policy, and prints the command for an exception."
+)
 _OWN_ACCOUNTS = """\
       # Cluster API acts as its own identity, unless `credentials` names a key under gpufleet:credentials.
-      # Name the machines' accounts here. With none, they run as the project's default one.
-      # serviceAccount: workers@PROJECT.iam.gserviceaccount.com
-      # controlPlane: {serviceAccount: control-plane@PROJECT.iam.gserviceaccount.com}"""
+      # Machines run as the project's default account, unless you name others here and in `controlPlane`.
+      # serviceAccount: workers@PROJECT.iam.gserviceaccount.com"""
 
 
 @dataclass(frozen=True)
 class GcpAnswers:
     project: str
-    context: str | None
+    choices: Choices
     makes_accounts: bool
 
     def starter(self, offers: list[Offer]) -> Starter:
@@ -38,7 +41,8 @@ class GcpAnswers:
         smallest = sorted((offer for offer in offers if offer.hardware.gpu_count == fewest), key=Offer.order)
         for provisioning in "standard", "spot":
             for offer in smallest:
-                yield Starter(self.context, self._access() + self._cluster(offer, provisioning))
+                sections = self._access() + self._cluster(offer, provisioning)
+                yield Starter(self.choices.context, sections, notice=_OF_THE_KEY if self.makes_accounts else None)
 
     def _access(self) -> str:
         if not self.makes_accounts:
@@ -47,9 +51,10 @@ class GcpAnswers:
   # The project's APIs, and least-privilege accounts for Cluster API, the control plane and the workers.
   gpufleet:gcpAccess:
     {CLUSTER}:
-      edition: {newest_edition()}
+      name: {inline(self.choices.name)}
       project: {inline(self.project)}
-      # If your organisation forbids keys, use `capgPrincipals` in its place.
+      # Cluster API logs in with this key. Organisations made since May 2024 forbid keys unless a project has an
+      # exception, and `gpufleet doctor` tells you whether yours does. On GKE, `capgPrincipals` needs no key.
       capgKey: true
 """
 
@@ -59,12 +64,10 @@ class GcpAnswers:
         return f"""\
   gpufleet:gcpClusters:
     {CLUSTER}:
-      edition: {newest_edition()}
+{self.choices.cluster_keys}\
       project: {inline(self.project)}
       region: {offer.region}
-      kubernetesVersion: {KUBERNETES_VERSION}
-      # Remove this line before the cluster holds anything that you would miss.
-      deletionProtection: false
+      kubernetesVersion: {pins().kubernetes_version}
 {f"      accessRef: {CLUSTER}" if self.makes_accounts else _OWN_ACCOUNTS}
       # With no `image`, a node boots Google's Ubuntu, and installs Kubernetes.
       machineDefaults: {{os: ubuntu-24.04}}

@@ -3,8 +3,8 @@
 import textwrap
 from dataclasses import dataclass
 
-from gpufleet.editions import newest_edition
-from gpufleet.starter.project import CLUSTER, Starter
+from gpufleet.starter.project import CLUSTER, Choices, Starter
+from gpufleet.values.trees import pruned
 from gpufleet.values.yaml_writer import inline, to_yaml
 
 _CREDENTIALS = "prism"
@@ -12,9 +12,10 @@ _CREDENTIALS = "prism"
 
 @dataclass(frozen=True)
 class NutanixAnswers:
-    context: str | None
+    choices: Choices
     url: str
     ca_bundle: str | None
+    insecure: bool
     username: str
     prism_element: str
     subnet: str
@@ -24,18 +25,21 @@ class NutanixAnswers:
     endpoint: str
 
     def starter(self) -> Starter:
-        prism = {"url": self.url, "credentials": _CREDENTIALS} | (
-            {"caBundle": self.ca_bundle} if self.ca_bundle else {}
+        prism = pruned(
+            {
+                "url": self.url,
+                "credentials": _CREDENTIALS,
+                "caBundle": self.ca_bundle,
+                "insecure": self.insecure or None,
+            }
         )
         gpu = {"name": self.gpu, "count": 1}
         sections = f"""\
   gpufleet:nutanixClusters:
     {CLUSTER}:
-      edition: {newest_edition()}
+{self.choices.cluster_keys}\
       # The image's name must hold this version.
       kubernetesVersion: {inline(self.kubernetes_version)}
-      # Remove this line before the cluster holds anything that you would miss.
-      deletionProtection: false
 {textwrap.indent(to_yaml({"prism": prism}), " " * 6)}\
       # A free address in the subnet, outside its DHCP range.
       controlPlaneEndpoint: {inline({"host": self.endpoint})}
@@ -51,4 +55,4 @@ class NutanixAnswers:
     {_CREDENTIALS}:
       username: {inline(self.username)}
 """
-        return Starter(self.context, sections, password_of=_CREDENTIALS)
+        return Starter(self.choices.context, sections, password_of=_CREDENTIALS)

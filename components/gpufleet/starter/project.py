@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,9 +19,34 @@ from gpufleet.values.yaml_writer import inline
 
 CLUSTER = "gpu"
 JOB = "gpu-smoke-job.yaml"
-KUBERNETES_VERSION = "v1.34.3"
 PLACEHOLDER = "YOUR-MANAGEMENT-CLUSTER"
 _SCHEMA = "stack.schema.json"
+# With a hyphen and four random characters, this fits the shortest limit on a name: that of `gcpAccess`.
+_LONGEST_STEM = 11
+_TRIAL = """\
+      # This is a trial. `pulumi destroy` deletes it with no further step, and it does not survive the loss of its one
+      # control-plane machine. Remove these two lines before it holds anything that you would miss.
+      deletionProtection: false
+      controlPlane: {replicas: 1}
+"""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What `init` is told on either cloud."""
+
+    context: str | None
+    name: str
+    """The cluster's name in its cloud."""
+    is_trial: bool
+
+    @property
+    def cluster_keys(self) -> str:
+        """The first keys of the cluster's entry, as indented YAML."""
+        return (
+            "      # Its name in the cloud, which no other cluster there may have.\n"
+            f"      clusterName: {inline(self.name)}\n{_TRIAL if self.is_trial else ''}"
+        )
 
 
 @dataclass(frozen=True)
@@ -30,6 +56,8 @@ class Starter:
     """The stack's `gpufleet:` keys, as indented YAML."""
     password_of: str | None = None
     """The credentials whose password the user has yet to set."""
+    notice: str | None = None
+    """What the user must know before the first run."""
 
     @property
     def stack_file(self) -> str:
@@ -45,6 +73,13 @@ class Starter:
         if self.password_of:
             values = merged(values, {"gpufleet:credentials": {self.password_of: {"password": Encrypted()}}})
         return check_fleet(StackConfig(values), report), report
+
+
+def new_name(folder: Path) -> str:
+    """Returns a name for a cluster. Its end is random, since two people may well choose the same folder's name."""
+    words = re.findall("[a-z][a-z0-9]*", folder.resolve().name.lower())
+    stem = "-".join(words)[:_LONGEST_STEM].rstrip("-") or CLUSTER
+    return f"{stem}-{secrets.token_hex(2)}"
 
 
 def write_project(folder: Path, stack: str, starter: Starter, requirement: str) -> None:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, TypeVar, Union
 from gpufleet.values.trees import leaves, map_leaves
 
 T = TypeVar("T")
+MASKED = "[secret]"
+"""What `without_secrets` leaves in place of a secret. Templates are named by hashes that hold it."""
 
 if TYPE_CHECKING:
     import pulumi
@@ -64,7 +66,7 @@ def without_secrets(tree: Any, known_to_be_public: Any = None) -> Any:
     def mask(leaf: Any) -> Any:
         if not is_output(leaf) or id(leaf) in public:
             return leaf
-        masked = as_output([leaf, leaf.is_secret()]).apply(lambda pair: "[secret]" if pair[1] else pair[0])
+        masked = as_output([leaf, leaf.is_secret()]).apply(lambda pair: MASKED if pair[1] else pair[0])
         return masked.unsecret(masked)
 
     return map_leaves(tree, mask)

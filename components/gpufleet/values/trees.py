@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, cast
 
 Json: TypeAlias = dict[str, Any]
@@ -130,3 +130,32 @@ def unequal_fields(one: Any, other: Any, path: tuple[str, ...] = ()) -> Iterator
             yield from unequal_fields(first.get(key), second.get(key), (*path, key))
     else:
         yield path, one, other
+
+
+def item_at(tree: Any, path: Sequence[str]) -> Any:
+    """Returns the value at a path that goes through maps by key, and through lists by each item's name."""
+    for step in path:
+        if isinstance(tree, list):
+            tree = next((item for item in tree if name_of(item) == step), None)
+        else:
+            tree = tree.get(step) if isinstance(tree, dict) else None
+    return tree
+
+
+def with_item(tree: Any, path: Sequence[str], value: Any) -> Any:
+    """Returns a copy with `value` at a path such as `item_at` takes. None removes what is there."""
+    if not path:
+        return value
+    if value is None and item_at(tree, path) is None:
+        return tree
+    step = path[0]
+    child = with_item(item_at(tree, [step]), path[1:], value)
+    if not isinstance(tree, list):
+        updated = {**(tree or {}), step: child}
+        if child is None:
+            del updated[step]
+        return updated
+    if item_at(tree, [step]) is None:
+        return [*tree, child]
+    items = [child if name_of(item) == step else item for item in tree]
+    return [item for item in items if item is not None]

@@ -4,7 +4,6 @@ from gpufleet.acme.plan import AcmePlan
 from gpufleet.acme.section import SECTION
 
 from gpufleet.capi.objects import Manifests
-from gpufleet.management.apply.cluster import connect
 from gpufleet.management.apply.declare import DeclaredCluster
 from gpufleet.sections.component import Component
 from gpufleet.sections.section import Entry
@@ -20,4 +19,4 @@ class AcmeCluster(Component[AcmePlan, Manifests]):
         super().__init__(SECTION, name, args, opts)
 
     def _declare(self, entry: Entry[AcmePlan, Manifests], rendered: Manifests) -> None:
-        self.kubeconfig = DeclaredCluster(self, rendered, connect).kubeconfig()
+        self.kubeconfig = DeclaredCluster(self, rendered, entry.live).kubeconfig()

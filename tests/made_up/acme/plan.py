@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 from gpufleet.acme.args import AcmeClusterArgs
 
+from gpufleet.capi.control_plane_settings import ControlPlaneSettings, resolve_control_plane_settings
 from gpufleet.capi.infrastructure import Cause, Infrastructure
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.networks import resolve_network
@@ -32,6 +33,7 @@ ACME = Infrastructure(
 @dataclass(frozen=True)
 class AcmePlan:
     settings: ClusterSettings
+    control_plane: ControlPlaneSettings
     address: str
     pools: list[tuple[Pool, str]]
     """Each with the size of its machines."""
@@ -56,7 +58,8 @@ def plan_cluster(entry: str, args: AcmeClusterArgs, at: At) -> AcmePlan:
         )
         pools.append((pool, own.get("size", "small")))
     settings = resolve_settings(entry, args, at, infrastructure=ACME, network=network, longest_name=40)
-    return AcmePlan(settings, args["address"], pools)
+    control_plane = resolve_control_plane_settings({"replicas": 1}, at.control_plane, is_adopted=False)
+    return AcmePlan(settings, control_plane, args["address"], pools)
 
 
 def check_rendered(plan: AcmePlan, manifests: Manifests, at: At) -> None:

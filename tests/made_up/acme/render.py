@@ -3,6 +3,7 @@ from gpufleet.acme.plan import ACME, AcmePlan
 from gpufleet.capi.api_server import ApiServer
 from gpufleet.capi.control_plane import render_cluster, render_control_plane
 from gpufleet.capi.deployments import render_deployment
+from gpufleet.capi.diff.kubeadm_node_sets import KUBEADM_NODE_SETS
 from gpufleet.capi.diff.machine_sets import machine_sets_in
 from gpufleet.capi.kubeadm import control_plane_bootstrap
 from gpufleet.capi.kubelet import Kubelet
@@ -38,10 +39,12 @@ def render_manifests(plan: AcmePlan, links: Links) -> Manifests:
         identity=render.identity({"address": plan.address}),
         cluster=cluster,
         objects=objects,
+        control_plane=plan.control_plane,
         pools=[pool for pool, _ in plan.pools],
         patched=render.patched,
         claims=list(ACME.claims_of(infrastructure.body)),
         gpu_pools=[],
         machine_sets_in=machine_sets_in,
-        check_edit=lambda find, at: None,
+        node_sets=KUBEADM_NODE_SETS,
+        check_edit=lambda manifests, find, at: None,
     )

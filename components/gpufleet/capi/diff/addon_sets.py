@@ -10,6 +10,7 @@ from gpufleet.machines.differences import Hidden
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import NONE
 from gpufleet.nvidia.facts import chart_needed_for
+from gpufleet.nvidia.operator import restarts_drivers
 from gpufleet.values.trees import Json, map_at, merged, value_at
 
 _PART_OF_A_POOL = ("KubeadmControlPlane", "MachineDeployment", "MachineHealthCheck")
@@ -106,7 +107,7 @@ def _operator_side_effects(version: str, values: Json) -> dict[str, str]:
     effects = {"toolkit": "containerd restarts on every GPU node, and running containers carry on"}
     if not value_at(values, "driver.enabled", True):
         return effects
-    if value_at(values, "driver.upgradePolicy.autoUpgrade", True):
+    if restarts_drivers(values):
         effects["driver"] = (
             "the driver restarts on every GPU node in turn, held pools included, and their GPU Pods are evicted. "
             "One with an emptyDir stops that, and leaves its node cordoned"

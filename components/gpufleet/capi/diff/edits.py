@@ -3,45 +3,24 @@
 `diff` takes the earlier side from a stack file, and a Pulumi run from the management cluster.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
+from gpufleet.capi.diff.baseline import Baseline, versions_in
 from gpufleet.capi.diff.machine_sets import deployments_by_pool
 from gpufleet.capi.identity import check_identity
 from gpufleet.capi.labels import POOL_LABEL
-from gpufleet.capi.objects import Find, Manifests, by_kind_and_name
+from gpufleet.capi.objects import Manifests
 from gpufleet.checks.names import Version, version_in
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.values.trees import Json, list_at, map_at, value_at
 from gpufleet.values.wording import listing, suggestion
 
-
-@dataclass(frozen=True)
-class Before:
-    record: Mapping[str, str]
-    """The data of the identity record."""
-    objects: Sequence[Json]
-    """The cluster's objects, with only the fields that gpufleet set."""
-    versions: Collection[Version]
-    """Those of the control plane's nodes."""
-    find: Find
-    is_live: bool
-    """False if this is only what a file says, which may never have come to run."""
-
-    @classmethod
-    def declared_by(cls, manifests: Manifests) -> "Before":
-        index = by_kind_and_name(manifests.bodies)
-
-        def find(kind: str, name: str, *, in_any_namespace: bool = False) -> Json | None:
-            return index.get((kind, name))
-
-        return cls(
-            manifests.identity.body["data"], manifests.bodies, versions_in(manifests.bodies), find, is_live=False
-        )
+_MOST_MINORS_BEHIND = 3
 
 
-def check_edit(before: Before, after: Manifests, at: At) -> None:
+def check_edit(before: Baseline, after: Manifests, at: At) -> None:
+    """Refuses an edit that a live cluster cannot take. `after` is the effective cluster."""
     record = {key: value for key, value in after.identity.body["data"].items() if isinstance(value, str)}
     check_identity(before.record, record, at)
     # The record holds what our keys say, and a patch can change the same settings. Deleting the record lifts both.
@@ -49,15 +28,32 @@ def check_edit(before: Before, after: Manifests, at: At) -> None:
         check_identity(_fixed(before.objects, after), _fixed(after.bodies, after), at)
     for version in versions_in(after.bodies) if before.versions else ():
         _check_version(before, version, at.kubernetes_version)
+    check_version_skew(after, at)
     _check_renames(before, after, at)
-    after.check_edit(before.find, at)
+    after.check_edit(after, before.find, at)
 
 
-def versions_in(objects: Sequence[Json]) -> list[Version]:
-    """The version that a control plane, or a Cluster's topology, is told to have."""
-    paths = {"KubeadmControlPlane": "spec.version", "Cluster": "spec.topology.version"}
-    written = (value_at(each, paths[each["kind"]]) for each in objects if each["kind"] in paths)
-    return list(filter(None, (version_in(text) for text in written if isinstance(text, str))))
+def check_version_skew(cluster: Manifests, at: At) -> None:
+    """Refuses a held pool whose kubelets Kubernetes does not support under the control plane's version."""
+    plane = cluster.settings.version
+    deployments = deployments_by_pool(cluster.settings.name, cluster.bodies)
+    for pool in cluster.pools:
+        for deployment in deployments.get(pool.first_name, []):
+            version = version_in(str(value_at(deployment, "spec.template.spec.version")))
+            if not (pool.held and plane and version):
+                continue
+            if version.minor > plane.minor:
+                at.move_to(pool.place).hold_upgrade.error(
+                    Rule.VERSION,
+                    f"this holds the pool on {version}, and no kubelet may be newer than the control plane's {plane}; "
+                    "raise `kubernetesVersion`, or lift the hold",
+                )
+            elif plane.minor - version.minor > _MOST_MINORS_BEHIND:
+                at.move_to(pool.place).hold_upgrade.error(
+                    Rule.HOLD,
+                    f"this holds the pool on {version}, more than {_MOST_MINORS_BEHIND} minor versions behind {plane}, "
+                    "which Kubernetes does not support; lift the hold before you upgrade",
+                )
 
 
 def _fixed(objects: Sequence[Json], manifests: Manifests) -> dict[str, str]:
@@ -74,7 +70,7 @@ def _fixed(objects: Sequence[Json], manifests: Manifests) -> dict[str, str]:
     return {key: value for key, value in found.items() if isinstance(value, str)}
 
 
-def _check_version(before: Before, new: Version, at: At) -> None:
+def _check_version(before: Baseline, new: Version, at: At) -> None:
     oldest, newest = min(before.versions), max(before.versions)
     if new.minor > oldest.minor + 1:
         at.error(
@@ -92,7 +88,7 @@ def _check_version(before: Before, new: Version, at: At) -> None:
         at.error(Rule.VERSION, f"Kubernetes cannot go back from {newest} to {new}; {fix}")
 
 
-def _check_renames(before: Before, after: Manifests, at: At) -> None:
+def _check_renames(before: Baseline, after: Manifests, at: At) -> None:
     """Refuses to replace a renamed pool merely because `renamedFrom` was dropped, or has the wrong name."""
     first_names = dict(_first_names(after.settings.name, before.objects))
     kept = {pool.first_name for pool in after.pools}

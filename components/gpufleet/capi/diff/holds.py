@@ -4,23 +4,20 @@ Pulumi's `ignore_changes` keeps the objects that exist. It does nothing for a ne
 with the old image, nor for the autoscaler's hints, nor for the device plugin's config that the held nodes name.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from gpufleet.capi import gpu_operator
-from gpufleet.capi.addons import values_of, values_template
-from gpufleet.capi.diff.edits import Before
+from gpufleet.capi.diff.baseline import Baseline
 from gpufleet.capi.diff.machine_sets import deployments_by_pool, zone_of
+from gpufleet.capi.diff.plugin_configs import config_named_by, with_earlier_configs
 from gpufleet.capi.labels import is_synced, joined, split_labels
 from gpufleet.capi.objects import KubeObject, Manifests, by_kind_and_name
 from gpufleet.capi.pool import HINT, Pool
 from gpufleet.checks.names import Version, version_in
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.nvidia.operator import with_plugin_configs
-from gpufleet.nvidia.sharing import PLUGIN_CONFIG_LABEL
-from gpufleet.values.outputs import as_secret, is_output, when_known
-from gpufleet.values.trees import Json, digest, leaves, list_at, map_at, map_leaves, merged, value_at
+from gpufleet.values.outputs import as_secret, is_output
+from gpufleet.values.trees import Json, digest, leaves, list_at, map_at, map_leaves, merged, value_at, with_item
 
 _REFERENCES = ("infrastructureRef", "bootstrap.configRef")
 _SKIPPED_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
@@ -28,25 +25,50 @@ _SKIPPED_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
 _FIRST_WITH_KUBEADM_V1BETA4 = 31
 
 
-def keep_held(manifests: Manifests, before: Before, at: At) -> Manifests:
-    if not (held := [pool for pool in manifests.pools if pool.held]):
-        return manifests
-    name, index = manifests.settings.name, by_kind_and_name(before.objects)
-    earlier, now = deployments_by_pool(name, before.objects), deployments_by_pool(name, manifests.bodies)
-    deployments = {item.name: item for item in manifests.objects if item.kind == "MachineDeployment"}
+def keep_held(cluster: Manifests, baseline: Baseline, at: At) -> Manifests:
+    """Returns the cluster with each held pool on the version and the templates that it had."""
+    if not (held := [pool for pool in cluster.pools if pool.held]):
+        return cluster
+    name, index = cluster.settings.name, by_kind_and_name(baseline.objects)
+    earlier, now = deployments_by_pool(name, baseline.objects), deployments_by_pool(name, cluster.bodies)
+    deployments = {item.name: item for item in cluster.objects if item.kind == "MachineDeployment"}
     bodies: dict[KubeObject, Json] = {}
     plugin_configs: set[str] = set()
     for pool in (each for each in held if each.first_name in earlier):
+        pool_at = at.move_to(pool.place)
         for body in now.get(pool.first_name, []):
             item = deployments[body["metadata"]["name"]]
             donor = index.get((item.kind, item.name)) or earlier[pool.first_name][0]
-            references = (map_at(donor, f"spec.template.spec.{path}") for path in _REFERENCES)
-            templates = [index.get((each.get("kind", ""), each.get("name", ""))) for each in references]
-            if machine_and_bootstrap := all(templates) and list(filter(None, templates)):
-                bodies |= _as_before(item, donor, machine_and_bootstrap, pool, manifests.settings.version, at)
-                _check_secrets_stay(machine_and_bootstrap[1], manifests, index, at.move_to(pool.place))
-                plugin_configs.update(_plugin_configs_named(machine_and_bootstrap[1]))
-    return manifests.with_bodies(bodies | dict(_keeping_plugin_configs(manifests, index, plugin_configs)))
+            if templates := _templates_of(donor, item, index, pool_at, is_live=baseline.is_live):
+                bodies |= _as_before(item, donor, templates, pool, cluster.settings.version, at)
+                _check_secrets_stay(templates[1], cluster, index, pool_at)
+                plugin_configs.update(filter(None, [config_named_by(templates[1])]))
+    return with_earlier_configs(cluster.with_bodies(bodies), baseline, plugin_configs, overrides=True)
+
+
+def _templates_of(
+    donor: Json, item: KubeObject, earlier: Mapping[tuple[str, str], Json], at: At, *, is_live: bool
+) -> list[Json] | None:
+    """Returns the machine and bootstrap templates that a held MachineDeployment had, or None if one is not known.
+
+    One that has been deleted can be made again only if the file still gives it. Otherwise the file's machine would
+    go under the old name, and the pool would have two kinds of node.
+    """
+    templates = []
+    for own, path in zip(item.after, _REFERENCES, strict=True):
+        reference = map_at(donor, f"spec.template.spec.{path}")
+        key = reference.get("kind", ""), reference.get("name", "")
+        if template := earlier.get(key) or (own.body if key == (own.kind, own.name) else None):
+            templates.append(template)
+            continue
+        if is_live and reference != map_at(item.body, f"spec.template.spec.{path}"):
+            at.hold_upgrade.error(
+                Rule.HOLD,
+                f"the {' '.join(key)} of this held pool has been deleted, and the file no longer says what was in it; "
+                "put the pool's keys back as its nodes have them, or lift the hold, which replaces the nodes",
+            )
+        return None
+    return templates
 
 
 def _as_before(
@@ -71,7 +93,6 @@ def _as_before(
     machine, bootstrap = ({"name": body["metadata"]["name"]} for body in bodies.values())
     kept_version = value_at(donor, "spec.template.spec.version")
     kept = {"version": kept_version, "infrastructureRef": machine, "bootstrap": {"configRef": bootstrap}}
-    rollout = {"after": value_at(donor, "spec.rollout.after")}
     hints, old_hints = _hints(item.body), moved(_hints(donor))
     is_behind = any(own.body["spec"] != body["spec"] for own, body in bodies.items())
     if hints and not old_hints and is_behind:
@@ -83,9 +104,8 @@ def _as_before(
     annotations: Json = dict.fromkeys(hints) | _with_synced_labels(old_hints, pool) if hints and old_hints else {}
     if _can_join(version_in(str(kept_version)), version):
         annotations[_SKIPPED_CHECKS] = "KubeadmVersionSkew"
-    bodies[item] = merged(
-        item.body, {"metadata": {"annotations": annotations}, "spec": {"template": {"spec": kept}, "rollout": rollout}}
-    )
+    body = merged(item.body, {"metadata": {"annotations": annotations}, "spec": {"template": {"spec": kept}}})
+    bodies[item] = with_item(body, ("spec", "rollout", "after"), value_at(donor, "spec.rollout.after"))
     return bodies
 
 
@@ -119,25 +139,3 @@ def _with_synced_labels(hints: Json, pool: Pool) -> Json:
     """The labels that Cluster API copies to a Node change in place, so a hold does not keep those."""
     kept = {key: value for key, value in split_labels(hints.get(f"{HINT}/labels", "")).items() if not is_synced(key)}
     return hints | {f"{HINT}/labels": joined(kept | pool.synced_labels)}
-
-
-def _plugin_configs_named(bootstrap: Json) -> Iterator[str]:
-    for flag in list_at(bootstrap, "spec.template.spec.joinConfiguration.nodeRegistration.kubeletExtraArgs"):
-        if value_at(flag, "name") == "node-labels":
-            yield from filter(None, [split_labels(str(flag.get("value"))).get(PLUGIN_CONFIG_LABEL)])
-
-
-def _keeping_plugin_configs(
-    manifests: Manifests, earlier: Mapping[tuple[str, str], Json], names: set[str]
-) -> Iterator[tuple[KubeObject, Json]]:
-    key = ("HelmChartProxy", f"{manifests.settings.name}-{gpu_operator.CHART}")
-    configs = map_at(values_of(earlier.get(key, {})), "devicePlugin.config.data")
-    kept = {name: configs[name] for name in sorted(names) if name in configs}
-
-    def with_kept(proxy: Json) -> object:
-        values = values_of(proxy)
-        return values_template(with_plugin_configs(values, kept)) if values else value_at(proxy, "spec.valuesTemplate")
-
-    for item in manifests.objects:
-        if kept and item.kind == key[0] and item.name == key[1]:
-            yield item, merged(item.body, {"spec": {"valuesTemplate": when_known(item.body, with_kept)}})

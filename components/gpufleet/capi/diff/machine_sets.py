@@ -10,7 +10,7 @@ from gpufleet.capi.objects import POOL, Manifests, by_kind_and_name, essence
 from gpufleet.capi.scaling import declared_size, size_of
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import Size
-from gpufleet.values.trees import Json, map_at, merged, value_at
+from gpufleet.values.trees import Json, map_at, merged, value_at, with_item
 
 Index = Mapping[tuple[str, str], Json]
 
@@ -22,7 +22,8 @@ def machine_sets_in(manifests: Manifests, objects: Sequence[Json]) -> Iterator[M
         spec = {
             "version": value_at(plane, "spec.version"),
             **_template_spec(index, value_at(plane, "spec.machineTemplate.spec.infrastructureRef")),
-            **map_at(plane, "spec.kubeadmConfigSpec"),
+            # Cluster API changes CoreDNS in place.
+            **with_item(map_at(plane, "spec.kubeadmConfigSpec"), ("clusterConfiguration", "dns"), None),
             "rolloutAfter": value_at(plane, "spec.rollout.after"),
         }
         yield control_plane_set(manifests, size_of(plane["spec"], {}), spec, _settings(plane, index))
@@ -38,13 +39,17 @@ def machine_sets_of(manifests: Manifests) -> list[MachineSet]:
 
 
 def deployments_by_pool(cluster: str, objects: Sequence[Json]) -> dict[str, list[Json]]:
-    """By the first name of each pool, which a MachineDeployment's name has between the cluster's and the zone's."""
+    """The MachineDeployments among these objects, by the first name of each pool."""
     found: dict[str, list[Json]] = {}
     for deployment in (each for each in objects if each["kind"] == "MachineDeployment"):
-        in_name = deployment["metadata"]["name"].removeprefix(f"{cluster}-").rpartition("-")[0]
-        first_name = map_at(deployment, "metadata.annotations").get(POOL, in_name)
-        found.setdefault(first_name, []).append(deployment)
+        found.setdefault(first_name_of(cluster, deployment), []).append(deployment)
     return found
+
+
+def first_name_of(cluster: str, deployment: Json) -> str:
+    """The first name of a MachineDeployment's pool, which its own name has between the cluster's and the zone's."""
+    in_name = deployment["metadata"]["name"].removeprefix(f"{cluster}-").rpartition("-")[0]
+    return str(map_at(deployment, "metadata.annotations").get(POOL, in_name))
 
 
 def zone_of(deployment: Json) -> str:
@@ -53,7 +58,14 @@ def zone_of(deployment: Json) -> str:
 
 def control_plane_set(manifests: Manifests, size: Size, spec: Json, settings: Json) -> MachineSet:
     name = f"{manifests.settings.entry}/{control_plane.ROLE}"
-    return MachineSet(name, size, {EVERYWHERE: spec}, settings=settings, protected=manifests.settings.protected)
+    return MachineSet(
+        name,
+        size,
+        {EVERYWHERE: spec},
+        settings=settings,
+        protected=manifests.settings.protected,
+        renew=manifests.control_plane.renew,
+    )
 
 
 def pool_set(manifests: Manifests, first_name: str, labels: Json, size: Size, specs: Mapping[str, Json]) -> MachineSet:
@@ -66,6 +78,7 @@ def pool_set(manifests: Manifests, first_name: str, labels: Json, size: Size, sp
         size=size,
         specs=specs,
         cards=pool.gpus.cards if pool and pool.gpus else None,
+        renew=pool.renew if pool else None,
         on_change=Action.HELD if pool and pool.held else Action.ROLL,
     )
 

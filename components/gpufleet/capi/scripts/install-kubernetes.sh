@@ -11,11 +11,40 @@ done
 
 # A key that came with the user data is kept. Any other is fetched at each try, in case the last was an error page.
 [ ! -s "$key" ] || key_url=
-install_packages() {
-  [ -z "$key_url" ] || { rm -f "$key" && /usr/lib/apt/apt-helper download-file "$key_url" "$key"; } || return
+minor=${version#*.}
+minor=${minor%%.*}
+given_http_proxy=${http_proxy-}
+
+# A source that fails must not hide the others. apt drops one whose signature is wrong, and then finds no package.
+finds_packages() {
   chmod 644 "$key"
-  # A source that fails must not hide the others. apt drops one whose signature is wrong, and then finds no package.
   apt-get update || true
+  apt-cache show kubeadm >/dev/null 2>&1
+}
+
+fetch_key_of_minor() {
+  rm -f "$key.new"
+  url=$(printf %s "$key_url" | sed "s,/v1\.$minor/deb/Release,/v1.$1/deb/Release,")
+  /usr/lib/apt/apt-helper download-file "$url" "$key.new" && mv "$key.new" "$key"
+}
+
+# One key signs every minor, but its expiry is extended only in the copies of those that are still supported.
+# The source's entry names its fingerprint, so no other key can get in this way.
+read_sources() {
+  [ -z "$key_url" ] || fetch_key_of_minor "$minor" || return
+  ! finds_packages || return 0
+  [ -n "$key_url" ] || return
+  for newer in $(seq $((minor + 1)) $((minor + 15))); do
+    if fetch_key_of_minor "$newer" && finds_packages; then return; fi
+  done
+  return 1
+}
+
+install_packages() {
+  # The system's archive is plain HTTP. If only HTTPS has a proxy, every other try sends plain HTTP through that too.
+  export http_proxy="$given_http_proxy"
+  [ $((tries % 2)) = 0 ] || http_proxy=${http_proxy:-${https_proxy-}}
+  read_sources || return
   apt-get install --yes --no-install-recommends -o DPkg::Lock::Timeout=120 -o DPkg::Options::=--force-confold \
     containerd "kubeadm=$version-*" "kubectl=$version-*" "kubelet=$version-*"
 }
@@ -27,6 +56,7 @@ until install_packages; do
   sleep $((tries * 5))
   tries=$((tries + 1))
 done
+
 apt-mark hold containerd kubeadm kubectl kubelet
 systemctl restart systemd-modules-load systemd-sysctl
 systemctl enable containerd kubelet

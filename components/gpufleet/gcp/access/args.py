@@ -2,8 +2,8 @@
 
 from typing import NotRequired
 
+from gpufleet.checks.entry_args import EntryArgs
 from gpufleet.checks.references import Referable
-from gpufleet.editions import EntryArgs
 
 
 class GcpAccessArgs(EntryArgs):

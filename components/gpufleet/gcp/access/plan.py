@@ -8,7 +8,6 @@ from enum import StrEnum
 from gpufleet.checks.names import check_name
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.editions import resolve_edition
 from gpufleet.gcp.access.args import GcpAccessArgs
 from gpufleet.gcp.images import resolve_project
 from gpufleet.gcp.service_accounts import service_account_email
@@ -56,7 +55,6 @@ class AccessPlan:
 
 
 def plan_access(entry: str, args: GcpAccessArgs, at: At) -> AccessPlan:
-    resolve_edition(args, at)
     principals, others = args.get("capg_principals", []), args.get("other_accounts", [])
     for index, principal in enumerate(principals):
         if not _WORKLOAD_IDENTITY.fullmatch(principal):

@@ -8,7 +8,7 @@ from gpufleet.checks.references import Reference
 from gpufleet.gcp.access.args import AccessRef, GcpAccessArgs
 from gpufleet.gcp.access.plan import AccessPlan, Holder, plan_access
 from gpufleet.gcp.access.render import AccessResource, render_access
-from gpufleet.gcp.prerequisites import through_provider
+from gpufleet.gcp.prerequisites import KeysAllowed, through_provider
 from gpufleet.machines.sets import EVERYWHERE, MachineSet
 from gpufleet.machines.sizes import NONE
 from gpufleet.sections.prerequisites import Prerequisite
@@ -43,7 +43,9 @@ def _prerequisites(plan: AccessPlan, settings: Mapping[str, object]) -> Iterator
         "resourcemanager.projects.setIamPolicy": "resourcemanager.projectIamAdmin",
         **({"iam.serviceAccountKeys.create": "iam.serviceAccountKeyAdmin"} if plan.has_key else {}),
     }
-    return through_provider(plan.project, "serviceusage", roles)
+    yield from through_provider(plan.project, "serviceusage", roles)
+    if plan.has_key:
+        yield KeysAllowed(plan.project)
 
 
 SECTION = Section(

@@ -39,8 +39,8 @@ def control_plane_account(email: Text | None) -> Account:
     return Account(email, SCOPES)
 
 
-def worker_account(email: Text | None, control_plane: Account, at: At, *, limit: bool, chosen: bool) -> Account:
-    """`limit` is the edition's default. `chosen` is true if the user gave the machine this account."""
+def worker_account(email: Text | None, control_plane: Account, at: At, *, chosen: bool) -> Account:
+    """Limits a worker's scopes if its account could read the CA's key. `chosen` is true if the pool names it."""
 
     def is_privileged(emails: list[str | None], at: At) -> bool:
         own, planes = emails
@@ -50,18 +50,11 @@ def worker_account(email: Text | None, control_plane: Account, at: At, *, limit:
             return False
         whose = "the control plane's account" if own == planes else "the project's default account"
         fix = "give the pools a `serviceAccount` of their own, with no Compute role"
-        if not limit:
-            at.warn(
-                Rule.SHARED_ACCOUNT,
-                f"any Pod can use {whose}, and read the cluster's CA key with it; {fix}, or use `edition: 2`",
-            )
-        elif chosen:
+        if chosen:
             at.warn(
                 Rule.SHARED_ACCOUNT, f"this is {whose}, so workers may use it only for storage, logs and metrics; {fix}"
             )
         return True
 
     privileged = at.checked(when_known([email, control_plane.email], list), is_privileged)
-    return Account(
-        email, when_known(privileged, lambda known: _LIMITED_SCOPES if known else SCOPES) if limit else SCOPES
-    )
+    return Account(email, when_known(privileged, lambda known: _LIMITED_SCOPES if known else SCOPES))

@@ -27,7 +27,7 @@ from gpufleet.values.trees import with_defaults
 
 Machine = TypeVar("Machine", bound=GcpMachineArgs)
 ADDONS = ("cni", "cloud_controller", "gpu_operator", "autoscaler")
-DEFAULTS = "defaults of ours in the control plane, such as the plugin that lets a GPU Pod past the taint"
+DEFAULTS = "defaults of ours in the control plane, such as the renewal of its certificates"
 ACCELERATORS = "spec.guestAccelerators"
 UNASKED = (
     *ON_ANY_PROVIDER,

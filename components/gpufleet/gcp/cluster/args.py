@@ -3,7 +3,16 @@
 from enum import StrEnum
 from typing import NotRequired, TypedDict
 
-from gpufleet.capi.args import AddonsArgs, ApiServerArgs, BindingArgs, ChartArgs, ClusterArgs, PatchArgs, PoolArgs
+from gpufleet.capi.args import (
+    AddonsArgs,
+    ApiServerArgs,
+    BindingArgs,
+    ChartArgs,
+    ClusterArgs,
+    ControlPlaneArgs,
+    PatchArgs,
+    PoolArgs,
+)
 from gpufleet.capi.args import ImageAddonArgs as ImageAddonArgs
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.gcp.access.args import AccessRef
@@ -66,11 +75,9 @@ class GcpNetworkArgs(TypedDict):
     """IPv4 ranges that may reach port 22 of every node, such as IAP's `35.235.240.0/20`. Default: none."""
 
 
-class GcpControlPlaneArgs(GcpMachineArgs):
+class GcpControlPlaneArgs(GcpMachineArgs, ControlPlaneArgs):
     """The control plane. It inherits `machineDefaults`, apart from `gpu` and `zones`."""
 
-    replicas: NotRequired[int]
-    """An odd number. Default: 1."""
     endpoint_access: NotRequired[EndpointAccess]
     """Default: `public`."""
     api_server: NotRequired[ApiServerArgs]
@@ -157,4 +164,5 @@ class GcpClusterArgs(ClusterArgs):
     adopt: NotRequired[GcpAdoptArgs]
     """Takes over a running cluster, as `gpufleet import` writes it. Default: a cluster of our own making."""
     live_checks: NotRequired[bool]
-    """Asks Google about machine types, images and quota at preview. Default: false."""
+    """Asks Google about machine types, images and quota at preview.
+    Default: true wherever there is a Google login."""

@@ -37,7 +37,7 @@ CAPG = Infrastructure(
         Controller(
             "infrastructure",
             "gcp",
-            "v1.12.0",
+            "v1.13.1",
             range(11, 100),
             (_API_VERSION, "GCPCluster"),
             # This is CAPG's own key. It may be empty if every cluster brings one.
@@ -59,8 +59,8 @@ CAPG = Infrastructure(
         ),
     ],
     modelled={
-        "spec.instanceType": Modelled("machineType", no_additions=True, in_every_edition=True),
-        "spec.guestAccelerators": Modelled("gpu", no_additions=True, in_every_edition=True),
+        "spec.instanceType": Modelled("machineType", no_additions=True),
+        "spec.guestAccelerators": Modelled("gpu", no_additions=True),
         "spec.provisioningModel": Modelled("provisioning", no_additions=True),
         "spec.preemptible": Modelled("provisioning", no_additions=True),
         "spec.shieldedInstanceConfig": Modelled("shieldedVm", no_additions=True),

@@ -4,7 +4,6 @@ from gpufleet.capi.objects import Manifests
 from gpufleet.gcp.cluster.args import GcpClusterArgs
 from gpufleet.gcp.cluster.plan import ClusterPlan
 from gpufleet.gcp.cluster.section import SECTION
-from gpufleet.management.apply.cluster import connect
 from gpufleet.management.apply.declare import DeclaredCluster
 from gpufleet.sections.component import Component
 from gpufleet.sections.section import Entry
@@ -22,6 +21,6 @@ class GcpCluster(Component[ClusterPlan, Manifests]):
         super().__init__(SECTION, name, args, opts)
 
     def _declare(self, entry: Entry[ClusterPlan, Manifests], rendered: Manifests) -> None:
-        declared = DeclaredCluster(self, rendered, connect)
+        declared = DeclaredCluster(self, rendered, entry.live)
         self.endpoint = declared.endpoint()
         self.kubeconfig = declared.kubeconfig()

@@ -9,6 +9,7 @@ from gpufleet.capi.system_objects import ON_THE_CONTROL_PLANE, account_with_role
 from gpufleet.gcp.cluster.args import VolumeType
 from gpufleet.gcp.cluster.plan import ClusterPlan
 from gpufleet.gcp.cluster.storage import DISK_LABEL, Storage
+from gpufleet.pins import pins
 from gpufleet.values.trees import Json, pruned
 from gpufleet.values.yaml_writer import to_yaml
 
@@ -26,9 +27,7 @@ _MOUNT_FOLDERS = (f"{_KUBELET}/plugins/kubernetes.io/csi", f"{_KUBELET}/pods")
 
 
 def disk_driver_manifest(plan: ClusterPlan, storage: Storage) -> str:
-    images = {
-        path: f"{storage.repository}/{path}:{tag}" for path, tag in plan.settings.edition.disk_driver_tags.items()
-    }
+    images = {path: f"{storage.repository}/{path}:{tag}" for path, tag in pins().disk_driver_tags.items()}
     registration = {"attachRequired": True, "podInfoOnMount": False}
     return to_yaml(
         {"apiVersion": f"{_STORAGE}/v1", "kind": "CSIDriver", "metadata": {"name": _DRIVER}, "spec": registration},

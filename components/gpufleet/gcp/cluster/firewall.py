@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.objects import Find
+from gpufleet.capi.objects import Find, Manifests
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.addresses import ipv4_range
 from gpufleet.checks.report import At
@@ -73,11 +73,12 @@ def resolve_sources(written: Sequence[str], at: At) -> list[str]:
     return sorted({str(each) for each in ranges if each})
 
 
-def check_closed_ranges(infrastructure: Json, find: Find, at: At) -> None:
+def check_closed_ranges(cluster: Manifests, find: Find, at: At) -> None:
     """Refuses to drop a range whose firewall rule is still live.
 
     CAPG forgets a rule that leaves its list, so the range would stay open, and the network could not be deleted.
     """
+    (infrastructure,) = (item.body for item in cluster.objects if item.kind == "GCPCluster")
     name, namespace = (infrastructure["metadata"][key] for key in ("name", "namespace"))
     kept = [value_at(rule, "name") for rule in list_at(infrastructure, _RULES)]
     keys = {f"{name}-api": at.network.api_from, f"{name}-ssh": at.network.ssh_from}

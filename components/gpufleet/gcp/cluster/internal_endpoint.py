@@ -59,11 +59,11 @@ def resolve_api_sources(
             )
         return []
     if not settings.is_adopted:
-        _check_reachable(plane, vpc, settings, at.entry.control_plane.endpoint_access, has_sources=bool(written))
+        _check_reachable(plane, vpc, at.entry.control_plane.endpoint_access, has_sources=bool(written))
     return resolve_sources(written, at)
 
 
-def _check_reachable(plane: ControlPlane, vpc: Vpc, settings: ClusterSettings, at: At, *, has_sources: bool) -> None:
+def _check_reachable(plane: ControlPlane, vpc: Vpc, at: At, *, has_sources: bool) -> None:
     """Reports an endpoint that the management cluster probably cannot reach.
 
     That is never certain, since someone may have joined the networks or opened the firewall by hand.
@@ -82,14 +82,4 @@ def _check_reachable(plane: ControlPlane, vpc: Vpc, settings: ClusterSettings, a
             Rule.ENDPOINT_ACCESS,
             f"CAPG's firewall rules do not let the management cluster in on {API_PORT}; "
             "list its range in `network.apiFrom`",
-        )
-    if not settings.edition.internal_endpoint_is_global:
-        at.warn(
-            Rule.ENDPOINT_ACCESS, "this endpoint answers only its own region, so the management cluster must run there"
-        )
-    if not settings.edition.joins_through_internal_endpoint:
-        at.warn(
-            Rule.INTERNAL_JOIN,
-            "a VM behind an internal endpoint answers its own calls, so a second control-plane machine cannot join, "
-            "and no upgrade can finish; `edition: 2` mends that",
         )

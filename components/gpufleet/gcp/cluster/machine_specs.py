@@ -1,4 +1,4 @@
-"""What goes into a GCPMachineTemplate. It is hashed, so a change here needs a new edition."""
+"""What goes into a GCPMachineTemplate. It is hashed, so a change here rolls nodes."""
 
 from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.cluster.nodes import ControlPlane, GcpPool

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 from gpufleet.capi.api_server import ApiServer, resolve_api_server
 from gpufleet.capi.bindings import Binding, is_bare
+from gpufleet.capi.control_plane_settings import ControlPlaneSettings, resolve_control_plane_settings
 from gpufleet.capi.deployments import deployment_name
 from gpufleet.capi.kubeadm import check_kubelet_labels
 from gpufleet.capi.kubelet import Kubelet, resolve_kubelet
 from gpufleet.capi.patches import Patch, resolve_patches
 from gpufleet.capi.pool import Capacity, Pool, check_pool_names, resolve_pool
 from gpufleet.capi.scaling import resolve_rollout, split_over_zones
-from gpufleet.capi.settings import ClusterSettings, resolve_control_plane_replicas
-from gpufleet.checks.report import At, Place
+from gpufleet.capi.settings import ClusterSettings
+from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.access.plan import AccessPlan, Holder
 from gpufleet.gcp.args import GcpMachineArgs, Provisioning
@@ -48,6 +49,7 @@ class ClusterContext:
 
 @dataclass(frozen=True)
 class ControlPlane:
+    settings: ControlPlaneSettings
     machine: Machine
     image: NodeImage
     account: Account
@@ -55,7 +57,6 @@ class ControlPlane:
     mount: LocalSsdMount | None
     kubelet: Kubelet
     api_server: ApiServer
-    replicas: int
     zones: Sequence[str]
     """As the user gave them."""
     default_zones: Sequence[str]
@@ -63,11 +64,6 @@ class ControlPlane:
     internal: bool
     patches: Sequence[Patch]
     adopted: AdoptedControlPlane | None
-    place: Place
-
-    @property
-    def size(self) -> Size:
-        return Size(self.replicas, self.replicas)
 
 
 @dataclass(frozen=True)
@@ -108,7 +104,8 @@ def resolve_control_plane(
         at.machine_type.error(Rule.CONTROL_PLANE, f"kubeadm needs 2 vCPUs and 1700 MiB; use more than {shape.name}")
     zones = resolve_zones(args.get("zones", []), context.region, at.zones)
     internal = args.get("endpoint_access") is EndpointAccess.INTERNAL
-    avoids_ai_zones = context.settings.edition.control_plane_avoids_ai_zones and not zones and not adopted
+    # CAPG uses every zone that it can list, and AI zones are meant for accelerators.
+    avoids_ai_zones = not zones and not adopted
     settings = replace(context.settings, patches=(*context.settings.patches, *patches))
     return ControlPlane(
         machine=machine,
@@ -120,13 +117,12 @@ def resolve_control_plane(
         api_server=resolve_api_server(
             args.get("api_server", {}), settings, machine.waivers, at.api_server, is_bare=is_bare(binding)
         ),
-        replicas=resolve_control_plane_replicas(args.get("replicas", 1), at.replicas),
+        settings=resolve_control_plane_settings(args, at, is_adopted=bool(adopted)),
         zones=list(zones),
         default_zones=standard_zones_beside_ai_zones(context.region) if avoids_ai_zones else [],
         internal=internal,
         patches=patches,
         adopted=adopted,
-        place=at.place,
     )
 
 
@@ -180,16 +176,12 @@ def resolve_gcp_pool(
         Account(email, SCOPES)
         if is_bare(binding)
         else worker_account(
-            email,
-            plane.account,
-            at.service_account if chosen else at.entry.service_account,
-            limit=context.settings.edition.limits_shared_accounts,
-            chosen=chosen,
+            email, plane.account, at.service_account if chosen else at.entry.service_account, chosen=chosen
         )
     )
     markings, mount = resolve_markings(args, context.settings.name, at), resolve_mount(args, machine, at)
     return GcpPool(pool, machine, image, account, markings, mount, sizes, deployments, adopted), _gpu_node(
-        pool, machine, system, at
+        pool, machine, image, system, at
     )
 
 
@@ -200,7 +192,7 @@ def _needs_no_zone(adopted: AdoptedPool | None, machine: Machine) -> bool:
     return bool(not machine.hardware.accelerator or adopted.accelerator or ACCELERATORS in adopted.binding.omitted)
 
 
-def _gpu_node(pool: Pool, machine: Machine, system: NodeSystem, at: At) -> GpuNode | None:
+def _gpu_node(pool: Pool, machine: Machine, image: NodeImage, system: NodeSystem, at: At) -> GpuNode | None:
     if not pool.gpus:
         return None
     shape = machine.hardware.shape
@@ -213,6 +205,7 @@ def _gpu_node(pool: Pool, machine: Machine, system: NodeSystem, at: At) -> GpuNo
         memory_at=at.machine_type,
         waivers=machine.waivers,
         at=at,
+        boots_stock_image=image.is_stock,
     )
 
 
@@ -239,7 +232,7 @@ def _node_machine(
             f"Cluster API's GCP provider cannot ask for {args['provisioning']}; use standard, spot or preemptible, "
             "or an instance template and group",
         )
-    machine = resolve_machine(with_capgs_defaults(args, binding), context.settings.edition, at, is_node=True)
+    machine = resolve_machine(with_capgs_defaults(args, binding), at, is_node=True)
     check_key_serves(machine.kms_key, context.region, at.boot_disk.kms_key)
     patches = [*own_patches, *context.settings.patches]
     version = None if held else context.settings.version

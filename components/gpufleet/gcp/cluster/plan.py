@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gpufleet.capi.addons import resolve_image
 from gpufleet.capi.autoscaler import Autoscaler, resolve_autoscaler
 from gpufleet.capi.bindings import off_unless_written, warn_of_stale
-from gpufleet.capi.calico import calico_chart
+from gpufleet.capi.calico import calico_chart, check_calico_version
 from gpufleet.capi.charts import Chart, resolve_chart
 from gpufleet.capi.containerd import check_registries
 from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
@@ -15,7 +15,7 @@ from gpufleet.capi.lacks import Lack, lacks_of
 from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults, without_nulls
 from gpufleet.capi.networks import resolve_network
 from gpufleet.capi.objects import Manifests
-from gpufleet.capi.own_charts import resolve_own_charts
+from gpufleet.capi.own_charts import resolve_own_charts, warn_of_charts_that_cannot_run
 from gpufleet.capi.own_manifests import OwnManifest, resolve_own_manifests
 from gpufleet.capi.packages import Packages, resolve_packages
 from gpufleet.capi.patch_rules import check_patches
@@ -23,6 +23,7 @@ from gpufleet.capi.pool import check_first_names
 from gpufleet.capi.proxy import Proxy, resolve_proxy
 from gpufleet.capi.registries import Registry, resolve_registries
 from gpufleet.capi.settings import ClusterSettings, resolve_settings
+from gpufleet.capi.versions import check_released
 from gpufleet.checks.credentials import CredentialsArgs, Encrypted, require
 from gpufleet.checks.references import Links, Reference, reference_to
 from gpufleet.checks.report import At
@@ -43,6 +44,7 @@ from gpufleet.gcp.images import resolve_project
 from gpufleet.gcp.places import resolve_region
 from gpufleet.nvidia.args import DriverSource
 from gpufleet.nvidia.driver import check_secure_boot
+from gpufleet.pins import pins
 from gpufleet.values.outputs import TextInput
 
 _CLOUD_CONTROLLER = "registry.k8s.io/cloud-provider-gcp/cloud-controller-manager"
@@ -104,17 +106,17 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
             resolve_account(args["service_account"], access, at.service_account) if "service_account" in args else None
         ),
         access=access,
-        own_sharing_configs=gives_pools_own_sharing_configs(settings.edition, driver, addons.get("gpu_operator", {})),
+        own_sharing_configs=gives_pools_own_sharing_configs(driver, addons.get("gpu_operator", {})),
     )
     defaults = args.get("machine_defaults", {})
     plane_args, plane_at = control_plane_args(
-        defaults, args.get("control_plane", GcpControlPlaneArgs()), settings.edition, at.control_plane
+        defaults, args.get("control_plane", GcpControlPlaneArgs()), at.control_plane
     )
     adopted = adopt_control_plane(adopt, {**args, **plane_args}, settings.name, at.adopt) if "adopt" in args else None
     control_plane = resolve_control_plane(plane_args, context, adopted, plane_at)
     resolved, bound = [], adopt.get("pools", {})
     for name, own in sorted(args.get("pools", {}).items()):
-        pool_args, pool_at = with_machine_defaults(defaults, own, settings.edition, at.pools[name])
+        pool_args, pool_at = with_machine_defaults(defaults, own, at.pools[name])
         first = pool_args.get("renamed_from", name)
         adopted_pool = adopt_pool(bound[first], pool_args, at.adopt.pools[first]) if first in bound else None
         resolved.append(resolve_gcp_pool(name, pool_args, context, control_plane, adopted_pool, pool_at))
@@ -130,7 +132,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         _check_deployment_names(pools, at)
     vpc_args = args.get("network", {})
     vpc = resolve_vpc(vpc_args, settings, project, region, at.network)
-    most_nodes = control_plane.replicas + sum(pool.pool.size.max for pool in pools)
+    most_nodes = control_plane.settings.replicas + sum(pool.pool.size.max for pool in pools)
     network.check_room_for(most_nodes, 26, at)
     vpc.check_room_for(most_nodes, at.network)
     proxy = (
@@ -153,7 +155,10 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
     check_registries(registries, at.registries)
     check_keyless(
         registries,
-        [(control_plane.kubelet, control_plane.place), *((each.pool.kubelet, each.pool.place) for each in pools)],
+        [
+            (control_plane.kubelet, control_plane.settings.place),
+            *((each.pool.kubelet, each.pool.place) for each in pools),
+        ],
         at,
     )
     waivers = control_plane.machine.waivers
@@ -162,12 +167,18 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         addons.get("autoscaler", {}), settings, [pool.pool for pool in pools], groups, waivers, at.addons.autoscaler
     )
     cni = resolve_chart(calico_chart(settings, vpc.mtu), addons.get("cni", {}), waivers, at.addons.cni)
+    if cni:
+        check_calico_version(cni, waivers, at.addons.cni.version)
+    packages = _packages(args, settings, [control_plane, *pools], at)
+    check_released(settings.version, waivers, at.kubernetes_version, is_downloaded=bool(packages))
     ours: dict[str, Chart | bool | None] = {
         "cni": cni,
         "gpu-operator": operator.chart,
         "autoscaler": bool(autoscaler),
         "node-feature-discovery": operator.runs_nfd,
     }
+    own_charts = resolve_own_charts(addons.get("charts", {}), settings, ours, at.addons.charts)
+    warn_of_charts_that_cannot_run(own_charts, [each.pool for each in pools], at.addons.charts)
     return ClusterPlan(
         settings=settings,
         project=project,
@@ -176,7 +187,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         firewall=resolve_firewall(api_sources, vpc_args.get("ssh_from", []), vpc, settings, at.network),
         proxy=proxy,
         registries=registries,
-        packages=_packages(args, settings, [control_plane, *pools], at),
+        packages=packages,
         access=reference,
         credentials=_google_credentials(args["credentials"], at.credentials) if "credentials" in args else None,
         control_plane=control_plane,
@@ -190,9 +201,11 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
             else None
         ),
         gpu_operator=operator,
-        own_charts=resolve_own_charts(addons.get("charts", {}), settings, ours, at.addons.charts),
+        own_charts=own_charts,
         own_manifests=resolve_own_manifests(addons.get("manifests", []), at.addons.manifests),
-        lacks=list(lacks_of(adopted.binding, DEFAULTS, addons, [each.pool for each in pools])) if adopted else [],
+        lacks=list(lacks_of(adopted.binding, DEFAULTS, addons, control_plane.settings, [each.pool for each in pools]))
+        if adopted
+        else [],
     )
 
 
@@ -223,7 +236,7 @@ def _packages(
 
 def _cloud_controller(args: ImageAddonArgs, settings: ClusterSettings, plane: ControlPlane, at: At) -> str | None:
     image = resolve_image(
-        args, _CLOUD_CONTROLLER, settings.edition.cloud_controller_tags, settings.version, at.addons.cloud_controller
+        args, _CLOUD_CONTROLLER, pins().cloud_controller_tags, settings.version, at.addons.cloud_controller
     )
     is_older = settings.version and settings.version.minor < _FIRST_CLOUD_CONTROLLER_FOR_ARM
     if image and "image" not in args and is_older and plane.machine.hardware.series.arch == "arm64":

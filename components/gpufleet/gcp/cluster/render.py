@@ -1,6 +1,5 @@
 """Renders a cluster as Cluster API and CAPG objects."""
 
-import functools
 from dataclasses import replace
 
 from gpufleet.capi import calico
@@ -8,8 +7,9 @@ from gpufleet.capi.addons import resource_set
 from gpufleet.capi.autoscaler import render_autoscaler
 from gpufleet.capi.bindings import Binding, is_bare
 from gpufleet.capi.containerd import render_registries
-from gpufleet.capi.control_plane import render_cluster, render_control_plane
+from gpufleet.capi.control_plane import render_cluster, render_control_plane, render_health_check
 from gpufleet.capi.deployments import render_deployment
+from gpufleet.capi.diff.kubeadm_node_sets import KUBEADM_NODE_SETS
 from gpufleet.capi.diff.machine_sets import machine_sets_in
 from gpufleet.capi.gpu_operator import render_gpu_operator
 from gpufleet.capi.kubeadm import control_plane_bootstrap
@@ -49,12 +49,12 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     template, control_plane = render_control_plane(
         render.for_machines(plane.patches, _binding(plan)),
         machine_spec(plan, plane),
-        plane.replicas,
+        plane.settings.replicas,
         bootstrap,
         name=adopted.name if adopted else None,
         pin=adopted.machine_template if adopted else None,
     )
-    if plane.internal and settings.edition.joins_through_internal_endpoint and not is_bare(_binding(plan)):
+    if plane.internal and not is_bare(_binding(plan)):
         control_plane = replace(control_plane, body=with_join_steps(control_plane.body))
     foundation = [*credentials, *logins, infrastructure, template, control_plane, *_addons(plan, render)]
     cluster = render_cluster(
@@ -64,6 +64,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         foundation,
         API_PORT if plane.internal else None,
     )
+    health_check = render_health_check(render, plane.settings.health_check, control_plane, cluster)
     pools = [
         item
         for pool in plan.pools
@@ -74,13 +75,15 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         settings=settings,
         identity=_identity(plan, render, has_key=key is not None),
         cluster=cluster,
-        objects=[*foundation, cluster, *pools, *_autoscaler(plan, render, cluster)],
+        objects=[*foundation, cluster, *health_check, *pools, *_autoscaler(plan, render, cluster)],
+        control_plane=plane.settings,
         pools=[each.pool for each in plan.pools],
         patched=render.patched,
         claims=list(claims(infrastructure.body, plane.machine.waivers, makes_network=plan.vpc.is_new)),
         gpu_pools=plan.gpu_operator.managed_pools,
         machine_sets_in=machine_sets_in,
-        check_edit=functools.partial(check_closed_ranges, infrastructure.body),
+        node_sets=KUBEADM_NODE_SETS,
+        check_edit=check_closed_ranges,
         awaited=render.awaited,
         outlived_by=[plan.access.id_in(links)] if plan.access else [],
         lacks=plan.lacks,
@@ -144,9 +147,9 @@ def _infrastructure(plan: ClusterPlan, key: TextInput | None, render: Renderer) 
     if plane.internal and not adopted:
         # CAPG looks for the load balancer's subnet only among those listed.
         spec["network"].setdefault("subnets", [subnet])
-        if plan.settings.edition.internal_endpoint_is_global:
-            spec["loadBalancer"]["internalLoadBalancer"] = {"internalAccess": "Global"}
-            frozen.append("spec.loadBalancer")
+        # Otherwise the endpoint answers only its own region, and the management cluster would have to run there.
+        spec["loadBalancer"]["internalLoadBalancer"] = {"internalAccess": "Global"}
+        frozen.append("spec.loadBalancer")
     secrets = []
     if key is not None:
         secrets.append(render.secret("gcp-credentials", {"credentials": key}))

@@ -3,7 +3,7 @@
 from typing import Any, NotRequired, TypedDict
 
 from gpufleet.capi.args import AutoscalingArgs
-from gpufleet.editions import EntryArgs
+from gpufleet.checks.entry_args import EntryArgs
 from gpufleet.gcp.template.args import TemplateRef
 from gpufleet.values.outputs import TextInput
 
@@ -80,10 +80,11 @@ class GcpInstanceGroupArgs(EntryArgs):
     """Asks for all `replicas` flex-start VMs at once, where false takes them one by one. A new count asks for a
     new batch beside the VMs that still run, and cancels one that is still queued. Default: true for `flex-start`."""
     deletion_protection: NotRequired[bool]
-    """Refuses to destroy, remove, rename or replace the group. Default: false; from edition 2, true."""
+    """Refuses to destroy, remove, rename or replace the group. Default: true."""
     allow: NotRequired[list[str]]
     """Rules whose refusals become warnings, such as `placement`. Default: none."""
     live_checks: NotRequired[bool]
-    """Asks Google about machine types, images, reservations and quota at preview. Default: false."""
+    """Asks Google about machine types, images, reservations and quota at preview.
+    Default: true wherever there is a Google login."""
     overrides: NotRequired[dict[str, Any]]
     """An RFC 7386 merge into the inputs of the provider's group manager. Default: none."""

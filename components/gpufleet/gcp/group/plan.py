@@ -8,7 +8,6 @@ from gpufleet.checks.references import Reference, reference_to
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Lifted, Rule
 from gpufleet.checks.waivers import Waivers, allowed_rules
-from gpufleet.editions import resolve_edition
 from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.group.args import GcpInstanceGroupArgs, GroupRolloutArgs
 from gpufleet.gcp.group.health_check import HealthCheck, resolve_health_check
@@ -76,7 +75,6 @@ def resource_kind(zonal_kind: str, zones: Sequence[str]) -> str:
 
 def plan_group(name: str, args: GcpInstanceGroupArgs, at: At) -> GroupPlan:
     check_name(name, at, longest=_LONGEST_NAME, why=", since a suffix is added and Google stops at 63")
-    edition = resolve_edition(args, at)
     if ("template" in args) == ("template_ref" in args):
         at.template_ref.error(Rule.REQUIRED, "a group needs exactly one of `templateRef` and `template`")
     reference = reference_to(TemplatePlan, args.get("template_ref"))
@@ -117,10 +115,9 @@ def plan_group(name: str, args: GcpInstanceGroupArgs, at: At) -> GroupPlan:
         update=_update(args.get("rollout", {}), len(zones), flex_start, at.rollout),
         flex_start=flex_start,
         resize_request=flex_start and args.get("resize_request", not args.get("external_size")),
-        protected=args.get("deletion_protection", edition.protects_vms),
+        protected=args.get("deletion_protection", True),
         waivers=Waivers(
             allowed_rules(args.get("allow", []), [Lifted.GCP_VMS, Lifted.VMS], at.allow),
-            edition.refuses_likely_failures,
         ),
         overrides=_overrides(args.get("overrides", {}), zones, at.overrides),
     )

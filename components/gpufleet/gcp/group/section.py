@@ -10,6 +10,7 @@ from gpufleet.gcp.group.compatibility import check_compatible
 from gpufleet.gcp.group.plan import GroupPlan, check_with_provider, plan_group
 from gpufleet.gcp.group.render import RenderedGroup, render_group
 from gpufleet.gcp.live import ask_google
+from gpufleet.gcp.login import has_login
 from gpufleet.gcp.overrides import check_overridden
 from gpufleet.gcp.prerequisites import through_provider
 from gpufleet.gcp.template.render import render_template
@@ -77,7 +78,7 @@ def _machine_sets(plan: GroupPlan, group: RenderedGroup) -> Iterator[MachineSet]
     )
 
 
-def _demands(plan: GroupPlan, at: At) -> Iterator[Demand]:
+def _demands(plan: GroupPlan, group: RenderedGroup, at: At) -> Iterator[Demand]:
     if template := plan.template:
         yield Demand(
             name=plan.name,
@@ -114,5 +115,5 @@ SECTION = Section(
     claims=None,
     provider="gcp",
     prerequisites=_prerequisites,
-    live_check=LiveCheck(_demands, ask_google, by_default=False),
+    live_check=LiveCheck(_demands, ask_google, has_login=lambda plan: has_login(None)),
 )

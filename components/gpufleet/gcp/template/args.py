@@ -3,8 +3,8 @@
 from enum import StrEnum
 from typing import Any, NotRequired, TypedDict
 
+from gpufleet.checks.entry_args import EntryArgs
 from gpufleet.checks.references import Referable
-from gpufleet.editions import EntryArgs
 from gpufleet.gcp.args import GcpVmArgs
 from gpufleet.values.outputs import TextInput
 

@@ -8,33 +8,18 @@ from pathlib import Path
 
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.editions import Edition
 from gpufleet.gcp.hardware import Hardware
 from gpufleet.gcp.images import image_path
 from gpufleet.gcp.machine import Machine
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs
 from gpufleet.gcp.template.driver import check_image, check_installer, needs_special_driver
+from gpufleet.pins import pins
 from gpufleet.values.outputs import Text, when_known
 
-# Both scripts go into templates, so a change to either needs a new edition. `lts` is the 580 branch, which runs every
-# GPU, and `binary` mode has the proprietary modules that V100 and P4 need. The installer finds vWS and vGPU by itself.
+# `lts` is the 580 branch, which runs every GPU, and `binary` mode has the proprietary modules that V100 and P4 need.
+# The installer finds vWS and vGPU by itself.
 _INSTALL_DRIVER = Path(__file__).parent / "scripts/install_driver.sh"
-_INSTALL_NEWEST_ONCE = """\
-#!/bin/bash
-set -euo pipefail
-if ! nvidia-smi >/dev/null 2>&1; then
-  mkdir -p /opt/gpufleet
-  cd /opt/gpufleet
-  if [ ! -f cuda_installer.pyz ]; then
-    curl -fsSL --retry 10 --retry-connrefused -o cuda_installer.part \\
-      https://storage.googleapis.com/compute-gpu-installation-us/installer/latest/cuda_installer.pyz
-    mv cuda_installer.part cuda_installer.pyz
-  fi
-  python3 cuda_installer.pyz install_driver --installation-mode=binary --installation-branch=lts
-  nvidia-smi
-  cd /
-fi
-"""
+_INSTALLERS_FOLDER = "mkdir -p /opt/gpufleet"
 _RUN_USER_SCRIPT = """\
 script=$(mktemp)
 echo {encoded} | base64 -d >"$script"
@@ -50,14 +35,14 @@ class Boot:
     installs_driver: bool
 
 
-def resolve_boot(args: GcpInstanceTemplateArgs, machine: Machine, edition: Edition, at: At) -> Boot:
+def resolve_boot(args: GcpInstanceTemplateArgs, machine: Machine, at: At) -> Boot:
     hardware = machine.hardware
     own_image = "image" in args
     needs_installer = bool(hardware.gpu_count) and needs_special_driver(hardware)
     installs = args.get("install_driver", needs_installer and not own_image)
     if installs:
         check_installer(machine, at)
-        _warn_of_installer(args, hardware, edition, at)
+        _warn_of_no_egress(args, at)
 
     def own(text: str, at: At) -> str:
         if hardware.gpu_count and "install_driver" not in args and not re.search("nvidia|cuda|gpu|cu1", text):
@@ -69,20 +54,20 @@ def resolve_boot(args: GcpInstanceTemplateArgs, machine: Machine, edition: Editi
         return path
 
     is_plain = installs or needs_installer or not hardware.gpu_count
-    default = edition.vm_image if is_plain else edition.vm_image_with_driver
+    default = pins().vm_image if is_plain else pins().vm_image_with_driver
     image = at.image.checked(args["image"], own) if own_image else default.format(arch=hardware.series.arch)
-    finish = partial(_after_driver, _installer_script(hardware, edition)) if installs else _with_unix_newlines
+    finish = partial(_after_driver, _installer_script(hardware)) if installs else _with_unix_newlines
     return Boot(image, when_known(args.get("startup_script"), finish), installs)  # type: ignore[arg-type]
 
 
-def _warn_of_installer(args: GcpInstanceTemplateArgs, hardware: Hardware, edition: Edition, at: At) -> None:
-    if not edition.pins_driver_installer:
-        risk = "has no driver for this card" if _is_old_workstation(hardware) else "may drop this card"
-        at.install_driver.warn(
-            Rule.DRIVER_INSTALLER,
-            f"the VM runs the newest release of Google's installer, which {risk}, and never retries it; "
-            "`edition: 2` mends both, and replaces the template",
-        )
+def without_installer(script: str) -> str:
+    """Returns a startup script with a constant in place of our installer, whichever release of gpufleet wrote that."""
+    first_line = _RUN_USER_SCRIPT.splitlines()[0]
+    installer, *rest = script.partition(first_line)
+    return "".join(["[installer]", *rest]) if _INSTALLERS_FOLDER in installer else script
+
+
+def _warn_of_no_egress(args: GcpInstanceTemplateArgs, at: At) -> None:
     link = args.get("subnet", args.get("network", "default"))
     if isinstance(link, str) and link.rpartition("/")[2] == "default" and not args.get("public_ip"):
         at.public_ip.warn(
@@ -92,11 +77,9 @@ def _warn_of_installer(args: GcpInstanceTemplateArgs, hardware: Hardware, editio
         )
 
 
-def _installer_script(hardware: Hardware, edition: Edition) -> str:
-    if not edition.pins_driver_installer:
-        return _INSTALL_NEWEST_ONCE
+def _installer_script(hardware: Hardware) -> str:
     is_old = _is_old_workstation(hardware)
-    release = edition.driver_installer_for_old_workstations if is_old else edition.driver_installer
+    release = pins().driver_installer_for_old_workstations if is_old else pins().driver_installer
     return _INSTALL_DRIVER.read_text(encoding="utf-8").replace("@RELEASE@", release)
 
 

@@ -2,12 +2,13 @@ import pulumi
 
 from gpufleet.checks.references import Reference
 from gpufleet.gcp.resources import ComputeResource
+from gpufleet.gcp.template import keeping
 from gpufleet.gcp.template.args import GcpInstanceTemplateArgs, TemplateRef
 from gpufleet.gcp.template.plan import TemplatePlan
 from gpufleet.gcp.template.section import SECTION
 from gpufleet.sections.component import Component
 from gpufleet.sections.section import Entry
-from gpufleet.values.outputs import Text
+from gpufleet.values.outputs import Text, when_known
 
 
 class GcpInstanceTemplate(Component[TemplatePlan, ComputeResource], TemplateRef):
@@ -22,7 +23,15 @@ class GcpInstanceTemplate(Component[TemplatePlan, ComputeResource], TemplateRef)
     def _declare(self, entry: Entry[TemplatePlan, ComputeResource], rendered: ComputeResource) -> None:
         # With a generated name, Pulumi creates a replacement before it deletes the old template.
         options = pulumi.ResourceOptions(parent=self, retain_on_delete=entry.plan.retain)
-        self.self_link = rendered.declare(entry.name, options).self_link
+        wanted = rendered.inputs.get("metadata", {})
+        keeps = entry.plan.installs_driver and keeping.may_keep_metadata(self, wanted)
+        options.ignore_changes = ["metadata"] if keeps else None
+        template = rendered.declare(entry.name, options)
+        checked = keeping.checked_for_edits(template.metadata, wanted, entry.place) if keeps else None
+        # A group that uses the link waits for that check, and so does the digest that the next run goes by.
+        self.self_link = checked.apply(lambda _: template.self_link) if checked is not None else template.self_link
+        live = when_known([checked, template.metadata], lambda known: keeping.digest_of_users_part(known[1]))
+        self._stored[keeping.STORED_DIGEST] = live
 
     def as_reference(self) -> tuple[Reference[object], Text]:
         assert self._entry.reference

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from gpufleet.checks.names import check_name
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.editions import resolve_edition
 from gpufleet.gcp.images import resolve_project
 from gpufleet.gcp.kms_keys import check_key_serves
 from gpufleet.gcp.links import check_link, is_bare
@@ -80,14 +79,13 @@ def plan_template(name: str, args: GcpInstanceTemplateArgs, at: At) -> TemplateP
     check_name(name, at, longest=_LONGEST_NAME, why=", since Google adds a suffix and stops at 63")
     project = resolve_project(args["project"], at.project) if "project" in args else None
     region = resolve_region(args["region"], at.region) if "region" in args else None
-    edition = resolve_edition(args, at)
-    machine = resolve_machine(args, edition, at, reserved="reservation" in args)
+    machine = resolve_machine(args, at, reserved="reservation" in args)
     zones = resolve_zones(args.get("zones", []), region, at.zones)
     machine.check_zones(zones)
     if region and not zones:
         check_sold_in(machine.hardware, region, machine.waivers, at.region)
     scheduling = resolve_scheduling(args, machine.provisioning, at)
-    boot = resolve_boot(args, machine, edition, at)
+    boot = resolve_boot(args, machine, at)
     hardware = machine.hardware
     if not args.keys() & {"gpu", "machine_type"}:
         at.warn(Rule.REQUIRED, f"with no `gpu` or `machineType`, this is an {hardware.machine_type} with no GPU")

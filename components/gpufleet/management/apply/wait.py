@@ -1,16 +1,25 @@
 """Holds `pulumi up` until a cluster is ready, and says what is missing and why if it never is."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Callable, Collection, Iterable
 
 import pulumi
 
-from gpufleet.capi.settings import ClusterSettings
+from gpufleet.capi.objects import Manifests
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.management.client.kubernetes_api import KubernetesApi
 from gpufleet.management.client.snapshot import Snapshot, take_snapshot
 from gpufleet.management.status.diagnosis import Finding, obstacles
+from gpufleet.management.status.progress import (
+    Wanted,
+    unfilled_zones,
+    unfinished,
+    unfinished_control_plane,
+    unfinished_upgrade,
+)
+from gpufleet.values.trees import Json
 from gpufleet.values.wording import printable
 
 # A short wait is polled often, and a long one gently.
@@ -24,18 +33,33 @@ class NotReadyError(pulumi.RunError):
 
 
 class Wait:
-    def __init__(
-        self,
-        management: KubernetesApi,
-        settings: ClusterSettings,
-        component: pulumi.Resource,
-        awaited_sets: Collection[str] = (),
-    ) -> None:
-        self._awaited_sets = awaited_sets
-        self._management, self._settings, self._component = management, settings, component
+    """Waits for one cluster. With `wait: false`, and in a preview, each method returns at once."""
+
+    def __init__(self, management: KubernetesApi, cluster: Manifests, component: pulumi.Resource) -> None:
+        self._management, self._cluster, self._component = management, cluster, component
+        self._settings = cluster.settings
+        self._waits = cluster.settings.wait and not pulumi.runtime.is_dry_run()
         self._first_seen: dict[tuple[str, str], float] = {}
         self._status = ""
         self._warned: set[tuple[str, str]] = set()
+
+    async def until_upgraded(self) -> None:
+        """Returns once no upgrade of the control plane is under way."""
+        if self._waits:
+            await self.until_none(unfinished_upgrade)
+
+    async def until_filled(self, deployments: Collection[str]) -> None:
+        """Returns once these MachineDeployments are at their full size."""
+        if self._waits:
+            await self.until_none(functools.partial(unfilled_zones, deployments=deployments))
+
+    async def until_ready(self) -> Json | None:
+        """Returns the Cluster object once everything is ready, or None if this run does not wait."""
+        if not self._waits:
+            return None
+        await self.until_none(unfinished_control_plane)
+        snapshot = await self.until_none(functools.partial(unfinished, wanted=Wanted.by(self._cluster)))
+        return next(iter(snapshot.of("Cluster")), None)
 
     async def until_none(self, lacking: Callable[[Snapshot], Iterable[str]]) -> Snapshot:
         """The first snapshot that lacks nothing, within the cluster's timeout. A poll that fails is tried again."""
@@ -44,7 +68,7 @@ class Wait:
         findings: list[Finding] = []
         while True:
             try:
-                snapshot = await asyncio.to_thread(take_snapshot, self._management, settings, self._awaited_sets)
+                snapshot = await asyncio.to_thread(take_snapshot, self._management, settings, self._cluster.awaited)
             except CloudError as error:
                 unread = [f"the cluster could not be read: {error}"]
             else:

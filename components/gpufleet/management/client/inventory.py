@@ -59,9 +59,12 @@ class Inventory:
             wide = self.everywhere(api_versions[kind], kind) if is_widespread else None
             return wide or self._read(api_versions[kind], kind, namespace)
 
-        with ThreadPoolExecutor(_PARALLEL_READS) as threads:
-            listings = zip(api_versions, threads.map(read, api_versions), strict=True)
-            return {kind: listing for kind, listing in listings if listing}
+        if len(api_versions) == 1:
+            listings = list(map(read, api_versions))
+        else:
+            with ThreadPoolExecutor(_PARALLEL_READS) as threads:
+                listings = list(threads.map(read, api_versions))
+        return {kind: listing for kind, listing in zip(api_versions, listings, strict=True) if listing}
 
     def _list(self, api_version: str, kind: str, namespace: str | None) -> list[Json] | None:
         for pause in _PAUSES_SECONDS:
@@ -70,10 +73,6 @@ class Inventory:
             except BusyError:
                 time.sleep(pause)
         return self.api.objects(api_version, kind, namespace)
-
-    @property
-    def has_been_answered(self) -> bool:
-        return any(self._listings.values())
 
     def _read(self, api_version: str, kind: str, namespace: str | None) -> Listing | None:
         scopes = self._listings.setdefault(kind, {})

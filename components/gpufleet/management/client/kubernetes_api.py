@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import yaml
 
 from gpufleet.capi.objects import plural_of
 from gpufleet.checks.cloud_errors import CloudError, import_late
-from gpufleet.values.trees import Json, value_at
+from gpufleet.values.trees import Json, item_at, value_at
 from gpufleet.values.wording import snake_case
 
 _CONNECT_AND_READ_SECONDS = (10, 30)
@@ -29,10 +30,17 @@ def import_client() -> Any:
     return import_late("kubernetes")
 
 
+def _is_in_a_pod_with_no_kubeconfig(kubernetes: Any) -> bool:
+    """Whether Pulumi's provider would use the Pod's own account, as it does under Pulumi's operator."""
+    paths = kubernetes.config.KUBE_CONFIG_DEFAULT_LOCATION.split(os.pathsep)
+    return "KUBERNETES_SERVICE_HOST" in os.environ and not any(Path(path).expanduser().exists() for path in paths)
+
+
 class KubernetesApi:
     """`config` holds the `context` and `kubeconfig` of a Kubernetes provider."""
 
     def __init__(self, config: Mapping[str, Any], label: str = "the management cluster") -> None:
+        self.config = {key: config[key] for key in ("context", "kubeconfig") if config.get(key)}
         self._kubernetes = kubernetes = import_client()
         self._transport_error = import_late("urllib3").exceptions.HTTPError
         context, kubeconfig = config.get("context") or None, config.get("kubeconfig") or ""
@@ -45,6 +53,8 @@ class KubernetesApi:
                 kubeconfig = yaml.safe_load(kubeconfig)
             if isinstance(kubeconfig, dict):
                 kubernetes.config.load_kube_config_from_dict(kubeconfig, context, settings, persist_config=False)
+            elif not self.config and _is_in_a_pod_with_no_kubeconfig(kubernetes):
+                kubernetes.config.load_incluster_config(settings)
             else:
                 path = str(Path(kubeconfig).expanduser()) if kubeconfig else None
                 kubernetes.config.load_kube_config(path, context, settings, persist_config=False)
@@ -77,6 +87,18 @@ class KubernetesApi:
         """Anyone who is logged in may ask this."""
         served = self._call(self._custom.get_api_resources, *api_version.split("/"))
         return {each["kind"] for each in served.get("resources", [])} if served else set()
+
+    def preferred_version(self, group: str) -> str | None:
+        """Returns the version that an API group as a whole prefers, such as `v1beta1`."""
+        groups = self._call(self._kubernetes.client.ApisApi(self._client).get_api_versions) or {}
+        version: str | None = item_at(groups, ["groups", group, "preferredVersion", "version"])
+        return version
+
+    def delete(self, api_version: str, kind: str, namespace: str, name: str, uid: str) -> None:
+        """Deletes a custom object if it still has this UID, and returns without waiting for any finalizer."""
+        path = *api_version.split("/"), namespace, plural_of(kind), name
+        if value_at(self._call(self._custom.get_namespaced_custom_object, *path), "metadata.uid") == uid:
+            self._call(self._custom.delete_namespaced_custom_object, *path, body={"preconditions": {"uid": uid}})
 
     def has_namespace(self, name: str) -> bool:
         return self._call(self._core.read_namespace, name) is not None
@@ -124,7 +146,7 @@ class KubernetesApi:
             raise CloudError(f"{self._label} gave an answer that is no list of objects; check any proxy before it")
         return None if found is None else list(found["items"])
 
-    def _call(self, method: Any, *args: str | Json, **query: str) -> Json | None:
+    def _call(self, method: Any, *args: str | Json, **query: str | Json) -> Json | None:
         try:
             response = method(*args, **query, _preload_content=False, _request_timeout=_CONNECT_AND_READ_SECONDS)
             return dict(json.loads(response.data))

@@ -1,43 +1,43 @@
 """Takes over objects that someone else made, but only if applying ours would change nothing in them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from gpufleet.capi.inline_secrets import AS_LIVE, filled_from, has_marker, with_markers
+from gpufleet.capi.diff.adopted import as_live
+from gpufleet.capi.inline_secrets import filled_from, with_markers
+from gpufleet.capi.labels import TOPOLOGY_POOL_LABEL
 from gpufleet.capi.objects import PAYLOAD_KEYS, POOL, KubeObject, Manifests
-from gpufleet.capi.plain_objects import content_of, plain, with_server_set
+from gpufleet.capi.plain_objects import plain
 from gpufleet.capi.scaling import size_of
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.management.client.annotations import owner_mark
 from gpufleet.management.client.inventory import Listing
 from gpufleet.management.client.snapshot import subject
-from gpufleet.management.preflight.found import ADOPTED, owner_mark
 from gpufleet.management.preflight.keepers import Keeper, keeper_of
-from gpufleet.management.preflight.survey import Survey
-from gpufleet.management.status.progress import TOPOLOGY_POOL_LABEL
-from gpufleet.values.outputs import as_secret
-from gpufleet.values.trees import Json, map_at, unequal_fields, value_at, with_value
+from gpufleet.management.preflight.live_state import LiveState
+from gpufleet.values.trees import Json, map_at, unequal_fields, value_at
 from gpufleet.values.wording import brief, listing
 
 _MOST_FIELDS_NAMED = 6
 
 
-def with_adoptable(survey: Survey, manifests: Manifests, at: At) -> Survey:
-    """The survey with the objects that this run adopts counted as ours. Reports those that it cannot adopt."""
-    found, settings = survey.found, manifests.settings
+def with_adoptable(state: LiveState, manifests: Manifests, at: At) -> LiveState:
+    """The state with the objects that this run adopts counted as ours. Reports those that it cannot adopt."""
+    settings = manifests.settings
     theirs = {
         item: live
         for item in manifests.objects
-        if item.kind not in PAYLOAD_KEYS and (live := _live(survey, manifests, item))
-        if (item.kind, item.name) not in found.objects
+        if item.kind not in PAYLOAD_KEYS and (live := _live(state, manifests, item))
+        if (item.kind, item.name) not in state.objects
     }
-    if not found.live(manifests.cluster):
-        _check_nothing_is_missing(survey, manifests, at)
-        _check_no_pool_is_left_out(survey, manifests, at)
+    if not state.of(manifests.cluster):
+        _check_nothing_is_missing(state, manifests, at)
+        _check_no_pool_is_left_out(state, manifests, at)
     _check_keepers(list(theirs.values()), settings.namespace, owner_mark(settings.entry), at)
     bodies = []
     for item, live in theirs.items():
-        bodies.append(body := _as_live(filled_from(live, item.body, str), live, manifests))
+        bodies.append(body := as_live(filled_from(live, item.body, str), live, settings.infrastructure))
         _check_within_bounds(live, at)
         if "deletionTimestamp" in live["metadata"]:
             at.adopt.error(Rule.ADOPT, f"{subject(live)} is being deleted; wait until it has gone, and import again")
@@ -49,47 +49,10 @@ def with_adoptable(survey: Survey, manifests: Manifests, at: At) -> Survey:
                 f"file from `gpufleet import --context NAME --namespace {settings.namespace} {settings.name}`",
             )
     adopting = {(item.kind, item.name): live for item, live in theirs.items()}
-    return replace(
-        survey,
-        found=replace(found, objects={**found.objects, **adopting}, adopting=list(adopting)),
-        before=replace(survey.before, objects=[*survey.before.objects, *bodies]),
+    baseline = replace(
+        state.baseline, objects=[*state.baseline.objects, *bodies], adopted={*state.baseline.adopted, *adopting}
     )
-
-
-def with_inline_secrets(
-    manifests: Manifests, survey: Survey, at: At, wrap: Callable[[str], object] = as_secret
-) -> Manifests:
-    """Fills in each marker from the live object or, for a new template, from the one that it replaces."""
-    users = {each: item for item in manifests.objects if item.rolling for each in item.after if each.is_template}
-    bodies = {}
-    for item in (each for each in manifests.objects if has_marker(each.body)):
-        source = _live(survey, manifests, item) or _replaced_by(item, users.get(item), survey, manifests)
-        bodies[item] = filled_from(source, item.body, wrap)
-        if has_marker(bodies[item]):
-            at.adopt.error(
-                Rule.ADOPT,
-                f"no live {item.kind} has a value for an {AS_LIVE} of {item.logical_name}; keep every marker of a list "
-                "as `import` wrote it, or replace them all. A file can take a Secret, with `contentFrom`",
-            )
-    return manifests.with_bodies(bodies)
-
-
-def with_fields_that_were_found(manifests: Manifests, survey: Survey) -> Manifests:
-    """Every run declares an adopted object's server-set fields as they are live, so that none is ever pruned."""
-    bodies = {}
-    for item in manifests.objects:
-        live = survey.found.live(item)
-        if live and (
-            (item.kind, item.name) in survey.found.adopting or ADOPTED in map_at(live, "metadata.annotations")
-        ):
-            body = _as_live(item.body, live, manifests)
-            bodies[item] = with_value(body, "metadata.annotations", body["metadata"]["annotations"] | {ADOPTED: "true"})
-    return manifests.with_bodies(bodies)
-
-
-def _as_live(body: Json, live: Json, manifests: Manifests) -> Json:
-    provider = manifests.settings.infrastructure
-    return dict(with_server_set(body, content_of(live), plain(live, provider.filled, provider.often_written)))
+    return replace(state, objects={**state.objects, **adopting}, adopting=list(adopting), baseline=baseline)
 
 
 def _differences(body: Json, live: Json, manifests: Manifests) -> list[str]:
@@ -125,11 +88,11 @@ def _check_within_bounds(live: Json, at: At) -> None:
         )
 
 
-def _check_no_pool_is_left_out(survey: Survey, manifests: Manifests, at: At) -> None:
+def _check_no_pool_is_left_out(state: LiveState, manifests: Manifests, at: At) -> None:
     settings, declared = manifests.settings, set(manifests.names_of("MachineDeployment"))
     others = [
         subject(each)
-        for each in survey.listings.get("MachineDeployment", Listing([])).of_cluster(settings.namespace, settings.name)
+        for each in state.listings.get("MachineDeployment", Listing([])).of_cluster(settings.namespace, settings.name)
         if each["metadata"]["name"] not in declared
         and TOPOLOGY_POOL_LABEL not in each["metadata"]["labels"]
         and "deletionTimestamp" not in each["metadata"]
@@ -142,7 +105,7 @@ def _check_no_pool_is_left_out(survey: Survey, manifests: Manifests, at: At) -> 
         )
 
 
-def _check_nothing_is_missing(survey: Survey, manifests: Manifests, at: At) -> None:
+def _check_nothing_is_missing(state: LiveState, manifests: Manifests, at: At) -> None:
     settings = manifests.settings
     bound = (
         item
@@ -150,7 +113,7 @@ def _check_nothing_is_missing(survey: Survey, manifests: Manifests, at: At) -> N
         if item.kind in ("Cluster", "KubeadmControlPlane", settings.infrastructure.cluster_kind)
         or POOL in item.body["metadata"]["annotations"]
     )
-    if missing := [subject(item.body) for item in bound if not _live(survey, manifests, item)]:
+    if missing := [subject(item.body) for item in bound if not _live(state, manifests, item)]:
         at.adopt.reject(
             Rule.ADOPT,
             f"we see no {listing(missing[:_MOST_FIELDS_NAMED])} in the namespace {settings.namespace}; check "
@@ -169,15 +132,6 @@ def _check_keepers(objects: Sequence[Json], namespace: str, own_mark: str, at: A
         at.adopt.error(Rule.OWNERSHIP, f"{keeper.name} manages this cluster, so nothing was changed. First {advice}")
 
 
-def _live(survey: Survey, manifests: Manifests, item: KubeObject) -> Json | None:
-    listed = survey.listings.get(item.kind, Listing([]))
+def _live(state: LiveState, manifests: Manifests, item: KubeObject) -> Json | None:
+    listed = state.listings.get(item.kind, Listing([]))
     return listed.named(manifests.settings.namespace, item.name) if isinstance(item.name, str) else None
-
-
-def _replaced_by(template: KubeObject, user: KubeObject | None, survey: Survey, manifests: Manifests) -> Json | None:
-    live = _live(survey, manifests, user) if user else None
-    for path in user.rolling if user else ():
-        reference = value_at(live, f"{path}.configRef") or value_at(live, path)
-        if value_at(reference, "kind") == template.kind:
-            return survey.listings[template.kind].named(manifests.settings.namespace, reference["name"])
-    return None

@@ -5,8 +5,8 @@ import shlex
 from dataclasses import dataclass
 
 from gpufleet.capi.plain_objects import TRACKING
+from gpufleet.management.client.annotations import OWNER, is_released, mark_of
 from gpufleet.management.client.managed_fields import managers_of
-from gpufleet.management.preflight.found import OWNER, is_released, mark_of
 from gpufleet.values.trees import Json, map_at
 
 _MANAGERS = {

@@ -6,9 +6,9 @@ from dataclasses import replace
 from gpufleet.capi.objects import Manifests, by_kind_and_name
 from gpufleet.machines.changes import Change, compare
 from gpufleet.machines.sets import Action
+from gpufleet.management.client.annotations import is_applied, secret_data
 from gpufleet.management.client.snapshot import subject
-from gpufleet.management.preflight.found import is_applied, secret_data
-from gpufleet.management.preflight.survey import Survey
+from gpufleet.management.preflight.live_state import LiveState
 from gpufleet.management.status.drift import REAPPLY, describe, edited_by_hand
 from gpufleet.values.trees import Json
 from gpufleet.values.wording import listing
@@ -29,46 +29,46 @@ _WORDS = {
 }
 
 
-def adoptions(survey: Survey) -> Iterator[str]:
-    if names := ["/".join(key) for key in survey.found.adopting]:
+def adoptions(state: LiveState) -> Iterator[str]:
+    if names := ["/".join(key) for key in state.adopting]:
         yield (
             f"adopts {listing(names, 'and')} as they are, and no machine rolls. "
             "This run protects the cluster, whatever `deletionProtection` says"
         )
 
 
-def changes_to(survey: Survey, manifests: Manifests, bodies: Sequence[Json]) -> Iterator[str]:
+def changes_to(state: LiveState, manifests: Manifests, bodies: Sequence[Json]) -> Iterator[str]:
     """`bodies` are those of `manifests`, all known. Settings are given by name only, as a value may be secret."""
-    wanted, live = by_kind_and_name(bodies), survey.found.objects
+    wanted, live = by_kind_and_name(bodies), state.objects
 
     def as_applied(key: tuple[str, str], earlier: Json) -> Json:
         """Our own rendering wherever that is what was applied, since the server adds defaults to the items of lists."""
-        if key in wanted and (data := secret_data(live[key])) is not None:
+        if key in wanted and key in live and (data := secret_data(live[key])) is not None:
             return wanted[key] | {"stringData": {name: data.get(name) for name in wanted[key]["stringData"]}}
         is_same = key in wanted and (key[0].endswith("Template") or is_applied(wanted[key], live[key]))
         return wanted[key] if is_same else earlier
 
-    before = [as_applied(key, each) for key, each in by_kind_and_name(survey.before.objects).items()]
+    before = [as_applied(key, each) for key, each in by_kind_and_name(state.baseline.objects).items()]
     # What is live does not say whether it was held. A release then shows as the roll that it is.
     old = (replace(each, on_change=Action.ROLL) for each in manifests.machine_sets_in(manifests, before))
     return map(_sentence, compare(old, manifests.machine_sets_in(manifests, bodies)))
 
 
-def edits_by_hand(survey: Survey, bodies: Sequence[Json]) -> Iterator[str]:
+def edits_by_hand(state: LiveState, bodies: Sequence[Json]) -> Iterator[str]:
     """The edits that a plain `pulumi up` leaves in place, each with the command that mends it."""
-    wanted, found = by_kind_and_name(bodies), survey.found
-    for key, live in found.objects.items():
-        is_skipped = key in wanted and (key in found.edited_unmarked or is_applied(wanted[key], live))
+    wanted = by_kind_and_name(bodies)
+    for key, live in state.objects.items():
+        is_skipped = key in wanted and is_applied(wanted[key], live)
         if is_skipped and (edits := edited_by_hand(wanted[key], live)):
             yield f"{subject(live)} was edited by hand, and its {describe(edits)}; `{REAPPLY}` puts it back"
 
 
-def leftovers(survey: Survey, manifests: Manifests) -> Iterator[str]:
+def leftovers(state: LiveState, manifests: Manifests) -> Iterator[str]:
     """Names the objects that the file has dropped. A program cannot see which of them Pulumi's state knows of."""
-    wanted, found = by_kind_and_name(manifests.bodies), survey.found
+    wanted = by_kind_and_name(manifests.bodies)
     extra = [
         subject(live)
-        for key, live in found.objects.items()
+        for key, live in state.objects.items()
         if key not in wanted and not key[0].endswith("Template") and "deletionTimestamp" not in live["metadata"]
     ]
     if extra and manifests.settings.is_retained:

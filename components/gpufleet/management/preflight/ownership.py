@@ -1,8 +1,8 @@
 """Keeps a stack from changing what it did not make. Applying an object would take it over, and a destroy delete it.
 
 A cluster's identity record is written before its other objects, and names the stack and the entry. While it is there,
-it speaks for them all. If it has been deleted, each object's own mark does. The first release wrote no mark, so for
-its objects the field manager must do.
+it speaks for them all. If it has been deleted, each object's own mark does, and for an object with no mark,
+its field manager.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,10 +14,10 @@ from gpufleet.capi.objects import CORE, PAYLOAD_KEYS, Manifests, cluster_name_of
 from gpufleet.checks.claims import Claim, Use
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.management.client.annotations import is_released, mark_of, owner_mark
 from gpufleet.management.client.inventory import Inventory, Listing
 from gpufleet.management.client.managed_fields import managers_of
-from gpufleet.management.preflight.found import is_released, mark_of, owner_mark
-from gpufleet.management.preflight.survey import Survey
+from gpufleet.management.preflight.live_state import LiveState
 from gpufleet.values.outputs import stack_name
 from gpufleet.values.trees import Json, map_at
 from gpufleet.values.wording import listing
@@ -40,15 +40,15 @@ LiveClaims = Mapping[str, Sequence[LiveClaim]]
 """By subject."""
 
 
-def check_objects(manifests: Manifests, survey: Survey, at: At) -> None:
-    settings, found = manifests.settings, survey.found
+def check_objects(manifests: Manifests, state: LiveState, at: At) -> None:
+    settings = manifests.settings
 
     def is_ours(item: Json) -> bool:
-        if item is found.record:
+        if item is state.record:
             return bool(item.get("immutable")) and {"stack", "entry"} <= map_at(item, "data").keys()
-        if (item["kind"], item["metadata"]["name"]) not in found.objects:
+        if (item["kind"], item["metadata"]["name"]) not in state.objects:
             return False
-        if found.record or (item["kind"], item["metadata"]["name"]) in found.adopting:
+        if state.record or (item["kind"], item["metadata"]["name"]) in state.adopting:
             return True
         if mark := mark_of(item):
             return mark == owner_mark(settings.entry)
@@ -56,7 +56,7 @@ def check_objects(manifests: Manifests, survey: Survey, at: At) -> None:
         return "gpufleet" in managers_of(item) or (item["kind"] in PAYLOAD_KEYS and not item.get("data"))
 
     live = (
-        survey.listings.get(item.kind, Listing([])).named(settings.namespace, item.name)
+        state.listings.get(item.kind, Listing([])).named(settings.namespace, item.name)
         for item in (manifests.cluster, manifests.identity, *manifests.objects)
         if isinstance(item.name, str)
     )

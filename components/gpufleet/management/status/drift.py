@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gpufleet.capi.labels import TOPOLOGY_POOL_LABEL
 from gpufleet.capi.objects import Manifests, essence
 from gpufleet.checks.losses import Loss, losses
 from gpufleet.checks.references import Placeholder
 from gpufleet.management.client.managed_fields import set_by_others
 from gpufleet.management.client.snapshot import Snapshot, subject
 from gpufleet.management.status.diagnosis import Finding
-from gpufleet.management.status.progress import TOPOLOGY_POOL_LABEL
 from gpufleet.values.outputs import is_output
 from gpufleet.values.trees import Json, leaves, list_at, map_at, map_leaves, value_at, with_value
 from gpufleet.values.wording import brief, listing
 
 _POOLS = "spec.topology.workers.machineDeployments"
-# The parts that say which machines run. Elsewhere, a webhook or an earlier edition can leave a lasting difference.
+# The parts that say which machines run. Elsewhere, a webhook can leave a lasting difference.
 _COMPARED = {
     "MachineDeployment": ("metadata.annotations", "spec"),
     "KubeadmControlPlane": ("spec.replicas", "spec.version", "spec.machineTemplate"),

@@ -3,14 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from gpufleet.capi.labels import DEPLOYMENT_LABEL
+from gpufleet.capi.labels import CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, TOPOLOGY_POOL_LABEL
 from gpufleet.capi.objects import Manifests
 from gpufleet.management.client.snapshot import Snapshot, condition, is_owned_by, message_of, subject
 from gpufleet.values.trees import Json, value_at
 
 CHART_LABEL = "helmreleaseproxy.addons.cluster.x-k8s.io/helmchartproxy-name"
-TOPOLOGY_POOL_LABEL = "topology.cluster.x-k8s.io/deployment-name"
-CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
 _MOST_MACHINES_NAMED = 3
 
 

@@ -3,16 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.diff.holds import keep_held
-from gpufleet.capi.labels import DEPLOYMENT_LABEL, POOL_LABEL
-from gpufleet.capi.objects import Manifests
-from gpufleet.management.client.inventory import Inventory
+from gpufleet.capi.labels import CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, POOL_LABEL
+from gpufleet.capi.objects import KeptBack, Manifests
+from gpufleet.management.client.kubernetes_api import KubernetesApi
 from gpufleet.management.client.snapshot import Snapshot, condition, take_snapshot
-from gpufleet.management.preflight.survey import survey
+from gpufleet.management.status.certificates import Certificates, certificates_of, expiring
 from gpufleet.management.status.diagnosis import Finding, diagnose
 from gpufleet.management.status.drift import pool_drift
 from gpufleet.management.status.gpu_nodes import GpuNodes, inspect_gpu_nodes
-from gpufleet.management.status.progress import CONTROL_PLANE_LABEL, Wanted, unfinished
+from gpufleet.management.status.progress import Wanted, unfinished
 from gpufleet.values.trees import Json, map_at
 
 _CONTROL_PLANE = "control-plane"
@@ -49,19 +48,26 @@ class ClusterStatus:
     waiting: list[str]
     """What the cluster still lacks."""
     unchecked: list[str]
+    kept: list[str]
+    """The changes of gpufleet's own that its nodes go without. One that leaves a leak open is a finding instead."""
+    certificates: Certificates | None
 
 
-def read_status(inventory: Inventory, cluster: Manifests) -> ClusterStatus:
-    snapshot = take_snapshot(inventory.api, cluster.settings, cluster.awaited)
-    gpu_nodes = inspect_gpu_nodes(inventory.api, cluster.settings, snapshot, cluster.gpu_pools)
-    if any(pool.held for pool in cluster.pools):
-        cluster = keep_held(cluster, survey(inventory, cluster).before, cluster.settings.place.in_new_report())
+def read_status(api: KubernetesApi, cluster: Manifests) -> ClusterStatus:
+    """Reads how far a cluster has come. `cluster` is the effective one, so that nothing kept counts as drift."""
+    snapshot = take_snapshot(api, cluster.settings, cluster.awaited)
+    gpu_nodes = inspect_gpu_nodes(api, cluster.settings, snapshot, cluster.gpu_pools)
     drift = list(pool_drift(cluster, snapshot))
-    return cluster_status(cluster.settings.entry, snapshot, Wanted.by(cluster), gpu_nodes, drift)
+    return cluster_status(cluster.settings.entry, snapshot, Wanted.by(cluster), gpu_nodes, drift, cluster.kept_back)
 
 
 def cluster_status(
-    name: str, snapshot: Snapshot, wanted: Wanted, gpu_nodes: GpuNodes, drift: Sequence[Finding] = ()
+    name: str,
+    snapshot: Snapshot,
+    wanted: Wanted,
+    gpu_nodes: GpuNodes,
+    drift: Sequence[Finding] = (),
+    kept_back: Sequence[KeptBack] = (),
 ) -> ClusterStatus:
     provider = snapshot.infrastructure
     gpus = {item["metadata"]["name"]: provider.gpus_in(item["spec"]) for item in snapshot.of(provider.machine_kind)}
@@ -88,7 +94,15 @@ def cluster_status(
         state = "drifted"
     else:
         state = "changing" if waiting else "ready"
-    return ClusterStatus(name, state, pools, machines, [*findings, *drift], waiting, gpu_nodes.unchecked)
+    leaks = [
+        Finding(change.name, "kept-back", f"{change.problem}: {', '.join(change.exposed_nodes)}", change.fix)
+        for change in kept_back
+        if change.exposed_nodes
+    ]
+    kept = [str(change) for change in kept_back if not change.exposed_nodes]
+    certificates = certificates_of(snapshot)
+    findings += [*drift, *leaks, *expiring(certificates, snapshot)]
+    return ClusterStatus(name, state, pools, machines, findings, waiting, gpu_nodes.unchecked, kept, certificates)
 
 
 def _pool_of(labels: Json) -> str:

@@ -7,11 +7,12 @@ from gpufleet.capi.plain_objects import ANY
 
 PRISM_SECRET, CSI_SECRET = "pc-creds", "pc-creds-for-csi"
 ADDONS = ("gpu_operator", "autoscaler")
-DEFAULTS = "upgrade of CoreDNS with Kubernetes"
+DEFAULTS = "renewal of its certificates, nor upgrade of CoreDNS with Kubernetes"
 PROVIDER_LABEL = "labels.cluster.x-k8s.io/provider"
 UNASKED = (
     *ON_ANY_PROVIDER,
     Unasked(["spec.dns"]),
+    Unasked(["controlPlane.autoRenewCertificates"]),
     Unasked(["clusterNetwork.services"], ["service_cidr"], "service-range"),
     Unasked(["clusterNetwork.serviceDomain"], ["service_domain"], "service-domain"),
     Unasked([PROVIDER_LABEL], convention="provider-label"),

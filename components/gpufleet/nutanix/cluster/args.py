@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from gpufleet.capi.args import AddonsArgs, ApiServerArgs, BindingArgs, ClusterArgs, PoolArgs
+from gpufleet.capi.args import AddonsArgs, ApiServerArgs, BindingArgs, ClusterArgs, ControlPlaneArgs, PoolArgs
 from gpufleet.capi.args import RegistryArgs as RegistryArgs
 from gpufleet.nutanix.args import LocationArgs, NutanixMachineArgs, PrismArgs
 
@@ -16,11 +16,9 @@ class ControlPlaneEndpointArgs(TypedDict):
     """Default: 6443, which the API server listens on. Another needs a forwarder, and a patch for kube-vip."""
 
 
-class NutanixControlPlaneArgs(NutanixMachineArgs):
+class NutanixControlPlaneArgs(NutanixMachineArgs, ControlPlaneArgs):
     """The control plane. It inherits `machineDefaults`, apart from `gpu`."""
 
-    replicas: NotRequired[int]
-    """An odd number. Default: 1."""
     api_server: NotRequired[ApiServerArgs]
     """The API server. CAREN can carry only its `certNames`."""
 

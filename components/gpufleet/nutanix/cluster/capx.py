@@ -15,6 +15,10 @@ def _fixed_in(item: Json) -> Json:
 
 
 _API_VERSION = "infrastructure.cluster.x-k8s.io/v1beta1"
+_CAREN = "cluster-api-runtime-extensions-nutanix"
+_CAREN_VERSION = "v0.50.0"
+DEFAULT_CLASS = "nutanix-quick-start"
+_CLASS_FILE = "nutanix-cluster-class.yaml"
 
 CAPX = Infrastructure(
     name="the Nutanix provider (CAPX)",
@@ -36,7 +40,7 @@ CAPX = Infrastructure(
         Controller(
             "runtime-extension",
             "nutanix",
-            "v0.50.0",
+            _CAREN_VERSION,
             range(50, 51),
             serves=None,
             other_labels=("runtime-extension-caren", "runtime-extensions-nutanix"),
@@ -87,6 +91,8 @@ CAPX = Infrastructure(
         "nutanix.failureDomains": Modelled("failureDomains"),
         "spec.failureDomain": Modelled("failureDomain"),
         "cni.provider": FREE,
+        "controlPlane.autoRenewCertificates": FREE,
+        "encryptionAtRest.providers": FREE,
         # A pool's entry in the topology is patched as a MachineDeployment, whose spec becomes that entry.
         "spec.class": FREE,
         "spec.metadata": Modelled("labels", no_additions=True),
@@ -99,6 +105,9 @@ CAPX = Infrastructure(
     fixed_in=_fixed_in,
     retries_failed_machines=False,
     vm_id_in_status="vmUUID",
-    class_label="caren.nutanix.com/namespace-sync",
-    class_advice="install CAREN, and label the namespace caren.nutanix.com/namespace-sync",
+    default_class=DEFAULT_CLASS,
+    # The file that clusterctl installs has no class. That is a file of its own in CAREN's release.
+    class_manifest=f"https://github.com/nutanix-cloud-native/{_CAREN}/releases/download/{_CAREN_VERSION}/{_CLASS_FILE}",
+    class_advice="install CAREN, and apply its ClusterClass there; `gpufleet doctor` prints the commands",
+    extension=_CAREN,
 )

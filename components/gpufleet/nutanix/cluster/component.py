@@ -1,7 +1,6 @@
 import pulumi
 
 from gpufleet.capi.objects import Manifests
-from gpufleet.management.apply.cluster import connect
 from gpufleet.management.apply.declare import DeclaredCluster
 from gpufleet.nutanix.cluster.args import NutanixClusterArgs
 from gpufleet.nutanix.cluster.plan import ClusterPlan
@@ -22,5 +21,5 @@ class NutanixCluster(Component[ClusterPlan, Manifests]):
         super().__init__(SECTION, name, args, opts)
 
     def _declare(self, entry: Entry[ClusterPlan, Manifests], rendered: Manifests) -> None:
-        self.kubeconfig = DeclaredCluster(self, rendered, connect).kubeconfig()
+        self.kubeconfig = DeclaredCluster(self, rendered, entry.live).kubeconfig()
         self.endpoint = pulumi.Output.from_input(f"https://{entry.plan.host}:{entry.plan.port}")

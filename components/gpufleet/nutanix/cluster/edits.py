@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from gpufleet.capi.objects import Find
+from gpufleet.capi.objects import Find, Manifests
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.nutanix.cluster import failure_domains
 from gpufleet.nutanix.cluster.failure_domains import UNCHANGING_DOMAIN
 from gpufleet.values.outputs import is_output
 from gpufleet.values.trees import Json, leaves, list_at, map_at, value_at
 
 CARENS_VARIABLES = ("clusterConfig", "workerConfig")
-_UUID_ANNOTATION = "caren.nutanix.com/cluster-uuid"
 
 
 def config_of(cluster: Json) -> Json:
@@ -27,11 +27,12 @@ def _value_of(name: str, variables: Sequence[object]) -> Json:
     return map_at(next((each for each in variables if value_at(each, "name") == name), None), "value")
 
 
-def check_edit(cluster: Json, domains: Sequence[Json], find: Find, at: At, *, keeps_encryption: bool) -> None:
-    """`keeps_encryption` is true if the live cluster's `encryptionAtRest` stays, whatever `cluster` says."""
+def check_edit(manifests: Manifests, find: Find, at: At) -> None:
+    """Refuses a change to a failure domain, or to encryption at rest."""
+    cluster = manifests.cluster.body
     if not (old := find("Cluster", cluster["metadata"]["name"])):
         return
-    for domain in domains:
+    for domain in (item.body for item in manifests.objects if item.kind == failure_domains.KIND):
         name = domain["metadata"]["name"]
         earlier = find(domain["kind"], name)
         if earlier and not any(map(is_output, leaves(domain))) and earlier["spec"] != domain["spec"]:
@@ -40,20 +41,9 @@ def check_edit(cluster: Json, domains: Sequence[Json], find: Find, at: At, *, ke
             )
     was, now = config_of(old), config_of(cluster)
     # CAREN configures one provider and no `identity` to fall back on.
-    if not keeps_encryption and was.get("encryptionAtRest") != now.get("encryptionAtRest"):
+    if was.get("encryptionAtRest") != now.get("encryptionAtRest"):
         at.error(
             Rule.ENCRYPTION,
             "this changes encryption at rest, and the API server could then read none of the Secrets that it has "
-            "stored; put back the edition or the patch that set it",
-        )
-    uuid = old["metadata"].get("annotations", {}).get(_UUID_ANNOTATION)
-    if not uuid or value_at(now, "addons.clusterAutoscaler") is not None:
-        return
-    # On a management cluster that manages itself, it is in that cluster's namespace.
-    if chart := find("HelmChartProxy", f"cluster-autoscaler-{uuid}", in_any_namespace=True):
-        metadata = chart["metadata"]
-        at.addons.autoscaler.error(
-            Rule.AUTOSCALER,
-            "CAREN would leave its autoscaler running beside ours, and after the cluster is gone; remove it first: "
-            f"kubectl -n {metadata['namespace']} delete helmchartproxy {metadata['name']}",
+            "stored; put `patches` back as they were",
         )

@@ -11,14 +11,12 @@ from gpufleet.capi.scaling import declared_size, size_of
 from gpufleet.config.yaml_reader import read_map
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import NONE
-from gpufleet.nutanix.cluster.edits import CARENS_VARIABLES, config_of, worker_config_of
+from gpufleet.nutanix.cluster.edits import config_of, worker_config_of
+from gpufleet.nutanix.cluster.node_sets import RENEWAL, in_every_machine
 from gpufleet.nvidia.sharing import MIG_CONFIG_LABEL, PLUGIN_CONFIG_LABEL
 from gpufleet.values.trees import Json, list_at, map_at, merged, value_at
 
 LABEL_RULES = "node-labels"
-# CAREN writes every other key of clusterConfig, such as the registries, into each machine's bootstrap data.
-# Encryption at rest is listed because it never changes on a live cluster.
-_NOT_IN_EVERY_MACHINE = ("addons", "controlPlane", "dns", "encryptionAtRest", "extraAPIServerCertSANs", "nutanix")
 _MIG_CHANGES = "every node of the pool repartitions its GPUs at once, with no drain, and may reboot; its GPU Pods fail"
 _MPS_CHANGES = "the MPS daemon of every node of the pool restarts at once, with no drain; Pods that use it fail"
 _MAXIMUM_FALLS = "CAREN cuts the pool to a lower maximum at once, even if its nodes are busy"
@@ -33,21 +31,12 @@ def machine_sets_in(manifests: Manifests, objects: Sequence[Json]) -> Iterator[M
     if not (cluster := index.get(("Cluster", settings.name))):
         return
     topology, config = map_at(cluster, "spec.topology"), config_of(cluster)
-    shared = {key: value for key, value in config.items() if key not in _NOT_IN_EVERY_MACHINE} | {
-        "version": topology.get("version"),
-        "clusterClass": value_at(topology, "classRef.name"),
-        "otherVariables": [
-            each for each in list_at(topology, "variables") if value_at(each, "name") not in CARENS_VARIABLES
-        ],
-    }
-    plane = map_at(topology, "controlPlane")
-    own = {
-        "dns": json.dumps(config["dns"]) if "dns" in config else None,
-        "certNames": config.get("extraAPIServerCertSANs"),
-        "variables": plane.get("variables"),
-    }
-    yield control_plane_set(manifests, size_of(plane, {}), shared | map_at(config, "controlPlane") | own, plane)
-    yield from _carens_addons(settings.entry, config, has_ours=("Deployment", f"{settings.name}-autoscaler") in index)
+    shared, plane = in_every_machine(cluster), map_at(topology, "controlPlane")
+    machine = dict(map_at(config, "controlPlane"))
+    in_place = {**plane, RENEWAL: machine.pop(RENEWAL, None), "dns": json.dumps(config.get("dns"))}
+    own = {"certNames": config.get("extraAPIServerCertSANs"), "variables": plane.get("variables")}
+    yield control_plane_set(manifests, size_of(plane, {}), shared | machine | own, in_place)
+    yield _carens_addons(settings.entry, config)
     rules = read_map(
         str(map_at(index.get(("ConfigMap", f"{settings.name}-{LABEL_RULES}")), "data").get("manifest.yaml"))
     )
@@ -59,20 +48,11 @@ def machine_sets_in(manifests: Manifests, objects: Sequence[Json]) -> Iterator[M
     yield from addon_sets(manifests, [rest if each is cluster else each for each in objects])
 
 
-def _carens_addons(entry: str, config: Json, *, has_ours: bool) -> Iterator[MachineSet]:
-    addons = dict(map_at(config, "addons"))
-    if addons.pop("clusterAutoscaler", None) is not None or has_ours:
-        yield MachineSet(
-            name=f"{entry}/autoscaler (add-on)",
-            size=NONE,
-            specs={EVERYWHERE: {"autoscaler": "gpufleet's" if has_ours else "CAREN's"}},
-            on_change=Action.UPDATE,
-            side_effects={"autoscaler": "`pulumi up` names the HelmChartProxy to delete first, if there is one"},
-        )
-    yield MachineSet(
+def _carens_addons(entry: str, config: Json) -> MachineSet:
+    return MachineSet(
         name=f"{entry}/CAREN (add-ons)",
         size=NONE,
-        specs={EVERYWHERE: {"addons": addons}},
+        specs={EVERYWHERE: {"addons": map_at(config, "addons")}},
         on_change=Action.UPDATE,
         side_effects={"addons": "CAREN applies this only with the next Kubernetes upgrade"},
         is_minor=True,

@@ -23,13 +23,17 @@ from gpufleet.nutanix.image_versions import check_image_name
 from gpufleet.nutanix.machine import Machine, check_built_in_driver, is_uuid, resolve_machine
 from gpufleet.nvidia.support import GpuNode
 from gpufleet.nvidia.systems import NodeSystem, resolve_system
-from gpufleet.values.trees import with_defaults
+from gpufleet.values.trees import Json, with_defaults
 from gpufleet.values.wording import quoted
 
 # A node is named <cluster>-<pool>-<5>-<5>-<5> and cut at 63. We tell a pool's nodes and VMs by that name.
 LONGEST_CLUSTER_AND_POOL = 44
 _NFD_DOMAINS = ("feature.node.kubernetes.io", "profile.node.kubernetes.io")
 _MOST_TAINTS = 32
+# CAREN's examples boot with UEFI, and image-builder makes its Rocky image that way.
+_NODE_DEFAULTS: Json = {"boot_type": BootType.UEFI}
+# A driver build can run out of memory in 4 GiB, and CUDA images fill a disk of 40 GiB.
+_GPU_NODE_DEFAULTS: Json = {"vcpu_sockets": 4, "memory_gib": 16, "boot_disk": {"size_gib": 100}}
 
 
 @dataclass(frozen=True)
@@ -63,8 +67,7 @@ def resolve_node_machine(
     held: bool = False,
     is_adopted: bool = False,
 ) -> NodeMachine:
-    edition = settings.edition
-    defaults = {"boot_type": BootType(edition.node_boot_type), **(edition.gpu_node_size if "gpu" in args else {})}
+    defaults = _NODE_DEFAULTS | (_GPU_NODE_DEFAULTS if "gpu" in args else {})
     machine = resolve_machine(
         with_defaults(defaults, args),
         at,
@@ -74,22 +77,13 @@ def resolve_node_machine(
         missing_at=at if settings.is_adopted else at.entry.machine_defaults,
         location=domain.location if domain else None,
     )
-    waivers = Waivers(
-        allowed_rules(args.get("allow", []), [Lifted.NODE, Lifted.NUTANIX_NODE], at.allow),
-        edition.refuses_likely_failures,
-    )
+    waivers = Waivers(allowed_rules(args.get("allow", []), [Lifted.NODE, Lifted.NUTANIX_NODE], at.allow))
     check_built_in_driver(machine, waivers, Rule.KERNEL_MODULES, at)
     if machine.own_image:
         system = resolve_system(args.get("os"), machine.own_image.target.system, waivers, at, at.image_ref)
     else:
         system = resolve_system(
             args.get("os"), machine.image if isinstance(machine.image, str) else "", waivers, at, at.image
-        )
-    is_rocky = system.system and system.system.family == "rocky"
-    if is_rocky and "boot_type" not in args and machine.boot_type is BootType.LEGACY:
-        at.entry.machine_defaults.boot_type.warn(
-            Rule.BOOT_TYPE,
-            "image-builder makes Rocky images for UEFI, and this defaults to legacy; set it, or use `edition: 2`",
         )
     _check_machine(args, machine, settings, at, held=held)
     return NodeMachine(machine, system, _kubelet(args.get("kubelet", {}), at.kubelet), waivers)
@@ -164,15 +158,8 @@ def resolve_nutanix_pool(
         own_sharing_config=own_sharing_config,
         kubelet=node.kubelet,
         waivers=node.waivers,
-        # CAPX never retries a machine that found no free card, and the class's limit of 40% rounds down to none.
-        is_repaired_by_default=bool(machine.gpu) or settings.edition.repairs_every_pool,
         binding=binding,
     )
-    if pool.health_check.enabled is None and pool.size.min <= 2 and pool.size.max and not binding:
-        at.warn(
-            Rule.HEALTH_CHECK,
-            "the class's health check never replaces a dead node in a pool of one or two; `edition: 2` does",
-        )
     if len(pool.taints) > _MOST_TAINTS:
         at.taints.error(Rule.TAINT, f"CAREN takes at most {_MOST_TAINTS} taints; remove some")
     for key in pool.unsynced_labels:

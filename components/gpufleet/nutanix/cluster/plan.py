@@ -9,31 +9,27 @@ from gpufleet.capi.args import ApiServerArgs
 from gpufleet.capi.autoscaler import Autoscaler, resolve_autoscaler
 from gpufleet.capi.bindings import Binding, off_unless_written, resolve_binding, resolve_object_name, warn_of_stale
 from gpufleet.capi.charts import Chart
+from gpufleet.capi.control_plane_settings import ControlPlaneSettings, resolve_control_plane_settings
 from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.lacks import Lack, lacks_of
 from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults, without_nulls
 from gpufleet.capi.networks import resolve_network
 from gpufleet.capi.objects import Manifests
-from gpufleet.capi.own_charts import resolve_own_charts
+from gpufleet.capi.own_charts import resolve_own_charts, warn_of_charts_that_cannot_run
 from gpufleet.capi.own_manifests import OwnManifest, resolve_own_manifests
 from gpufleet.capi.patch_rules import check_patches
 from gpufleet.capi.patches import Budget, apply_patches
 from gpufleet.capi.pool import Pool, check_first_names
-from gpufleet.capi.priorities import refuse_priorities
 from gpufleet.capi.proxy import Proxy, resolve_proxy
 from gpufleet.capi.registries import Registry, resolve_registries
-from gpufleet.capi.settings import (
-    ClusterSettings,
-    resolve_control_plane_replicas,
-    resolve_settings,
-)
+from gpufleet.capi.settings import ClusterSettings, resolve_settings
+from gpufleet.capi.versions import check_released
 from gpufleet.checks.addresses import is_host
 from gpufleet.checks.names import is_dns_name
-from gpufleet.checks.report import At, Place
+from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.checks.waivers import Waivers
-from gpufleet.machines.sizes import Size
 from gpufleet.machines.vm_names import VmNames
 from gpufleet.nutanix.cluster.adoption import ADDONS, CSI_SECRET, DEFAULTS, PRISM_SECRET, UNASKED
 from gpufleet.nutanix.cluster.args import (
@@ -43,7 +39,7 @@ from gpufleet.nutanix.cluster.args import (
     NutanixClusterArgs,
     NutanixControlPlaneArgs,
 )
-from gpufleet.nutanix.cluster.capx import CAPX
+from gpufleet.nutanix.cluster.capx import CAPX, DEFAULT_CLASS
 from gpufleet.nutanix.cluster.failure_domains import (
     UNCHANGING_DOMAIN,
     FailureDomain,
@@ -95,8 +91,7 @@ class ClusterPlan:
     control_plane_domains: Sequence[FailureDomain]
     control_plane_kubelet: Kubelet
     control_plane_waivers: Waivers
-    control_plane_size: Size
-    control_plane_place: Place
+    control_plane_settings: ControlPlaneSettings
     pools: Sequence[NutanixPool]
     gpu_operator: GpuOperator
     autoscaler: Autoscaler | None
@@ -123,8 +118,8 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     if "storage_container" in args:
         prism = _usable_by_csi(prism, at.prism.credentials)
     defaults, own_plane = args.get("machine_defaults", {}), args.get("control_plane", NutanixControlPlaneArgs())
-    plane_args, plane_at = control_plane_args(defaults, own_plane, settings.edition, at.control_plane, _ALTERNATIVES)
-    replicas = resolve_control_plane_replicas(plane_args.get("replicas", 1), plane_at.replicas)
+    plane_args, plane_at = control_plane_args(defaults, own_plane, at.control_plane, _ALTERNATIVES)
+    plane_settings = resolve_control_plane_settings(plane_args, plane_at, is_adopted=settings.is_adopted)
     domains = resolve_failure_domains(
         args.get("failure_domains", {}), settings.name, adopt.get("failure_domains", {}), at.failure_domains
     )
@@ -141,13 +136,13 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         plane_at.vcpu_sockets.error(Rule.CONTROL_PLANE, "kubeadm needs 2 vCPUs on a control plane; raise this")
     addons, driver = args.get("addons", {}), args.get("driver", {})
     if binding:
-        addons = off_unless_written(addons, ADDONS if settings.edition.replaces_carens_autoscaler else ADDONS[:1])
+        addons = off_unless_written(addons, ADDONS)
     if driver.get("signed"):
         at.driver.signed.warn(Rule.DRIVER, "this has no effect, since no Nutanix node has Secure Boot; remove it")
-    own_configs = gives_pools_own_sharing_configs(settings.edition, driver, addons.get("gpu_operator", {}))
+    own_configs = gives_pools_own_sharing_configs(driver, addons.get("gpu_operator", {}))
     resolved = []
     for name, own in sorted(args.get("pools", {}).items()):
-        pool_args, pool_at = with_machine_defaults(defaults, own, settings.edition, at.pools[name], _ALTERNATIVES)
+        pool_args, pool_at = with_machine_defaults(defaults, own, at.pools[name], _ALTERNATIVES)
         domain = domain_of_pool(own, domains, at.pools[name])
         if domains and not domain and "prism_element" not in pool_args:
             pool_at.failure_domain.error(Rule.REQUIRED, f"a pool runs in one place; {suggestion('', domains)}")
@@ -161,15 +156,15 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     warn_of_unused(domains, [*plane_domains, *(pool.domain for pool in pools)], at.failure_domains)
     check_first_names([pool.pool for pool in pools], at)
     warn_of_stale(adopt.get("pools", {}), {each.pool.first_name for each in pools}, at.adopt.pools)
-    network.check_room_for(replicas + sum(pool.pool.size.max for pool in pools), 24, at)
-    cluster_class = args.get("cluster_class", "nutanix-quick-start")
+    network.check_room_for(plane_settings.replicas + sum(pool.pool.size.max for pool in pools), 24, at)
+    cluster_class = args.get("cluster_class", DEFAULT_CLASS)
     if not is_dns_name(cluster_class):
         at.cluster_class.error(Rule.NAME, f"{quoted(cluster_class)} is not a ClusterClass name; see `kubectl get cc`")
     # What the user's patches add to CAREN's variable, since they may mend what a rule would report.
     added = apply_patches({"kind": CLUSTER_CONFIG, "spec": {}}, settings.patches, Budget()).final["spec"]
     host, port = _api_address(args["control_plane_endpoint"], prism, settings, at.control_plane_endpoint)
     _check_endpoint_works(host, port, added, plane.waivers, at.control_plane_endpoint)
-    _warn_of_older_defaults(settings, added, at)
+    check_released(settings.version, plane.waivers, at.kubernetes_version, is_downloaded=False)
     hosts = {"the control plane": host, "Prism Central": prism.host}
     proxy = resolve_proxy(args["proxy"], network, at.proxy).bypassed_for(hosts.values()) if "proxy" in args else None
     operator = resolve_gpu_operator(
@@ -185,15 +180,22 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     )
     _warn_of_patched_proxy(added, operator, at.patches)
     registries = resolve_registries(args.get("registries", []), at.registries)
-    check_registries(registries, settings.edition, at, replaced="imageRegistries" in added, secrets=secrets)
+    check_registries(registries, plane.waivers, at, replaced="imageRegistries" in added, secrets=secrets)
     autoscaler = _autoscaler(addons, settings, [pool.pool for pool in pools], plane.waivers, at)
     ours: dict[str, Chart | bool | None] = {
         "cni": True,
         "node-feature-discovery": True,
         "gpu-operator": operator.chart,
-        "autoscaler": bool(autoscaler) or not settings.edition.replaces_carens_autoscaler,
+        "autoscaler": bool(autoscaler),
         "load-balancer": "load_balancer" in addons,
     }
+    own_charts = resolve_own_charts(addons.get("charts", {}), settings, ours, at.addons.charts)
+    warn_of_charts_that_cannot_run(own_charts, [each.pool for each in pools], at.addons.charts)
+    lacks = []
+    if binding:
+        has_our_defaults = "dns" in added and value_at(added, "controlPlane.autoRenewCertificates")
+        defaults_lacked = None if has_our_defaults else DEFAULTS
+        lacks = list(lacks_of(binding, defaults_lacked, addons, plane_settings, [each.pool for each in pools]))
     return ClusterPlan(
         settings=settings,
         cluster_class=cluster_class,
@@ -215,18 +217,15 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         control_plane_domains=plane_domains,
         control_plane_kubelet=plane.kubelet,
         control_plane_waivers=plane.waivers,
-        control_plane_size=Size(replicas, replicas),
-        control_plane_place=plane_at.place,
+        control_plane_settings=plane_settings,
         pools=pools,
         gpu_operator=operator,
         autoscaler=autoscaler,
-        own_charts=resolve_own_charts(addons.get("charts", {}), settings, ours, at.addons.charts),
+        own_charts=own_charts,
         own_manifests=resolve_own_manifests(addons.get("manifests", []), at.addons.manifests),
         binding=binding,
         their_secrets=secrets,
-        lacks=list(lacks_of(binding, None if "dns" in added else DEFAULTS, addons, [each.pool for each in pools]))
-        if binding
-        else [],
+        lacks=lacks,
     )
 
 
@@ -277,32 +276,9 @@ def _warn_of_patched_proxy(added: Json, operator: GpuOperator, at: At) -> None:
 def _autoscaler(
     addons: NutanixAddonsArgs, settings: ClusterSettings, pools: Sequence[Pool], waivers: Waivers, at: At
 ) -> Autoscaler | None:
-    if settings.edition.replaces_carens_autoscaler:
-        # The topology controller ends the name of each pool's MachineDeployment with a random suffix.
-        groups = {pool.name: [VmNames.suffixed(f"{settings.name}-{pool.first_name}").pattern] for pool in pools}
-        return resolve_autoscaler(addons.get("autoscaler", {}), settings, pools, groups, waivers, at.addons.autoscaler)
-    refuse_priorities(pools, "use `edition: 2`", at)
-    if "autoscaler" in addons:
-        at.addons.autoscaler.error(
-            Rule.AUTOSCALER, "this edition runs CAREN's autoscaler; remove this, or use `edition: 2`"
-        )
-    for pool in pools:
-        if pool.size.autoscaled:
-            at.move_to(pool.place).autoscaling.warn(
-                Rule.AUTOSCALER,
-                "CAREN's autoscaler starts only if the management cluster manages itself, and otherwise this pool "
-                "stays at `min`; `edition: 2` runs one that works anywhere",
-            )
-    return None
-
-
-def _warn_of_older_defaults(settings: ClusterSettings, added: Json, at: At) -> None:
-    if not settings.edition.upgrades_coredns and value_at(added, "dns.coreDNS") is None:
-        at.warn(Rule.COREDNS, "CoreDNS stays at its first version through every upgrade; `edition: 2` upgrades it")
-    if not settings.edition.encrypts_secrets and "encryptionAtRest" not in added:
-        at.warn(
-            Rule.ENCRYPTION, "Secrets are in clear text in etcd; a cluster that starts at `edition: 2` encrypts them"
-        )
+    # The topology controller ends the name of each pool's MachineDeployment with a random suffix.
+    groups = {pool.name: [VmNames.suffixed(f"{settings.name}-{pool.first_name}").pattern] for pool in pools}
+    return resolve_autoscaler(addons.get("autoscaler", {}), settings, pools, groups, waivers, at.addons.autoscaler)
 
 
 def _check_endpoint_works(host: str, port: int, added: Json, waivers: Waivers, at: At) -> None:

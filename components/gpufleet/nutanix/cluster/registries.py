@@ -7,7 +7,7 @@ from gpufleet.capi.registries import Registry
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.editions import Edition
+from gpufleet.checks.waivers import Waivers
 from gpufleet.values.trees import Json
 
 # The hosts whose logins CAREN's credential providers can fetch by themselves.
@@ -15,19 +15,18 @@ _CLOUD_REGISTRY = re.compile(
     r"[^.]+\.dkr\.ecr(-fips)?\.[^.]+\.(amazonaws\.(com|cn)|c2s\.ic\.gov|sc2s\.sgov\.gov)"
     r"|container\.cloud\.google\.com|([^.]+\.)?gcr\.io|[^.]+\.pkg\.dev|[^.]+\.azurecr\.[^.:]+"
 )
+_ALLOW_HINT = ". To keep it as it is, set `controlPlane.allow` to [cluster-class]"
 
 
 def check_registries(
-    registries: Sequence[Registry], edition: Edition, at: At, *, replaced: bool, secrets: Collection[str] = ()
+    registries: Sequence[Registry], waivers: Waivers, at: At, *, replaced: bool, secrets: Collection[str] = ()
 ) -> None:
     """`replaced` is true if a patch gives CAREN another list. `secrets` are the roles of those that exist."""
     logins: dict[str, CredentialsArgs] = {}
     for registry in registries:
         login_at = at.move_to(registry.place).credentials
         if not replaced and (lost := _what_caren_drops(registry, logins)):
-            # The first release took these, so a stack may have one and be running.
-            entry_at = at.move_to(registry.place)
-            (entry_at.error if edition.refuses_likely_failures else entry_at.warn)(Rule.CLUSTER_CLASS, lost)
+            waivers.refuse(at.move_to(registry.place), Rule.CLUSTER_CLASS, lost, _ALLOW_HINT)
         if login := registry.credentials:
             login_at.checked(login["username"], _no_template)
             login_at.checked(login["password"], _no_template)

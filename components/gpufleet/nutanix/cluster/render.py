@@ -1,6 +1,5 @@
 """Renders a cluster as Secrets, add-ons, and one Cluster whose topology CAREN fills in."""
 
-import functools
 import json
 from collections.abc import Sequence
 
@@ -10,7 +9,6 @@ from gpufleet.capi.gpu_operator import render_gpu_operator
 from gpufleet.capi.objects import CORE, Manifests, Renderer
 from gpufleet.capi.own_charts import render_own_charts
 from gpufleet.capi.own_manifests import render_own_manifests
-from gpufleet.capi.provider_waits import topology_rolled_out
 from gpufleet.checks.references import Links
 from gpufleet.nutanix.cluster import failure_domains
 from gpufleet.nutanix.cluster.adoption import CSI_SECRET, PRISM_SECRET, PROVIDER_LABEL
@@ -19,6 +17,7 @@ from gpufleet.nutanix.cluster.claims import claims_of
 from gpufleet.nutanix.cluster.edits import check_edit
 from gpufleet.nutanix.cluster.logins import render_login_copies
 from gpufleet.nutanix.cluster.machine_sets import LABEL_RULES, machine_sets_in
+from gpufleet.nutanix.cluster.node_sets import CAREN_NODE_SETS
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import CLUSTER_CONFIG, DEPLOYMENT, WORKER_CONFIG, ClusterPlan
 from gpufleet.nutanix.cluster.registries import secret_content, secret_role
@@ -31,8 +30,6 @@ from gpufleet.values.trees import Json, digest, leaves, pruned
 from gpufleet.values.yaml_writer import to_yaml
 
 _PROVIDER_LABEL = {"cluster.x-k8s.io/provider": "nutanix"}
-# A live cluster can neither gain nor lose encryption at rest: it could not read what it has stored.
-_ENCRYPTION = "spec.topology.variables[0].value.encryptionAtRest"
 
 
 def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
@@ -68,10 +65,11 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     ]
     variables = {"clusterConfig": config}
     deployments = [_deployment(plan, render.for_pool(each.pool), each, links, variables) for each in pools]
+    plane = plan.control_plane_settings
     topology = {
         "classRef": {"name": plan.cluster_class},
         "version": str(settings.version),
-        "controlPlane": {"replicas": plan.control_plane_size.replicas},
+        "controlPlane": pruned({"replicas": plane.replicas, "healthCheck": plane.health_check.in_a_topology}),
         "variables": [{"name": name, "value": value} for name, value in variables.items()],
         **({"workers": {"machineDeployments": deployments}} if deployments else {}),
     }
@@ -89,8 +87,6 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
             **({} if plan.binding and PROVIDER_LABEL in plan.binding.omitted else _PROVIDER_LABEL),
         },
         annotations=skipped,
-        wait_for=topology_rolled_out(held=held),
-        frozen=(_ENCRYPTION,) if settings.edition.encrypts_secrets and not plan.binding else (),
     )
     objects = [*foundation, cluster]
     if plan.autoscaler:
@@ -107,16 +103,16 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         identity=identity,
         cluster=cluster,
         objects=objects,
+        control_plane=plane,
         pools=[each.pool for each in plan.pools],
         patched=render.patched,
         claims=list(claims_of(cluster.body)),
         gpu_pools=plan.gpu_operator.managed_pools,
         machine_sets_in=machine_sets_in,
+        node_sets=CAREN_NODE_SETS,
         awaited=render.awaited,
         lacks=plan.lacks,
-        check_edit=functools.partial(
-            check_edit, cluster.body, [each.body for each in domains], keeps_encryption=_ENCRYPTION in cluster.frozen
-        ),
+        check_edit=check_edit,
     )
 
 
@@ -144,7 +140,6 @@ def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, 
     if pool.held:
         annotations["topology.cluster.x-k8s.io/defer-upgrade"] = ""
     annotations |= plan.autoscaler.annotations_of(pool) if plan.autoscaler else {}
-    check = pool.health_check
     spec = {
         "name": pool.first_name,
         "class": "default-worker",
@@ -152,7 +147,7 @@ def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, 
         "replicas": pool.size.replicas,
         "rollout": pool.rollout.strategy,
         "deletion": pool.rollout.deletion,
-        "healthCheck": check.manifest if check.enabled else {"enabled": check.enabled},
+        "healthCheck": pool.health_check.in_a_topology,
     }
     draft = {"kind": DEPLOYMENT, "metadata": {"labels": pool.synced_labels, "annotations": annotations}, "spec": spec}
     final = render.with_patches(pruned(draft))

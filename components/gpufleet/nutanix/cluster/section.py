@@ -17,6 +17,7 @@ from gpufleet.nutanix.cluster.render import render_manifests
 from gpufleet.nutanix.costs import owned_line
 from gpufleet.nutanix.demand import Demand
 from gpufleet.nutanix.live import ask_prism
+from gpufleet.nutanix.machine import Machine
 from gpufleet.nutanix.prerequisites import prism_client
 from gpufleet.nvidia.sharing import MachineGpus
 from gpufleet.sections.costs import CostLine
@@ -37,17 +38,18 @@ def _cost(plan: ClusterPlan, manifests: Manifests) -> Iterator[CostLine]:
         yield owned_line(machines.name, description, cards, machines.size)
 
 
-def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
+def _demands(plan: ClusterPlan, cluster: Manifests, at: At) -> Iterator[Demand]:
     settings = plan.settings
     plane = Demand(
         name=f"{settings.entry}/control-plane",
         prism=plan.prism,
         machine=plan.control_plane,
-        size=plan.control_plane_size,
+        size=plan.control_plane_settings.size,
         vm_names=VmNames.suffixed(settings.name, times=2),
         cluster=settings,
         storage_container=plan.storage_container,
-        at=at.move_to(plan.control_plane_place),
+        at=at.move_to(plan.control_plane_settings.place),
+        is_new_control_plane=cluster.is_new and not settings.is_adopted,
     )
 
     def in_domain(demand: Demand, domain: FailureDomain | None) -> Demand:
@@ -57,11 +59,13 @@ def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
         return replace(demand, machine=machine, location_at=at.move_to(domain.place))
 
     yield from [in_domain(plane, domain) for domain in plan.control_plane_domains] or [plane]
+    specs = {machines.key: machines.specs[EVERYWHERE] for machines in machine_sets_of(cluster)}
     for each in plan.pools:
         pool = replace(
             plane,
             name=f"{settings.entry}/{each.pool.name}",
-            machine=each.machine,
+            machine=_as_it_will_run(each.machine, specs.get(f"pool {each.pool.first_name}")),
+            is_new_control_plane=False,
             size=each.pool.size,
             vm_names=each.node_names,
             rollout=each.pool.rollout,
@@ -69,6 +73,12 @@ def _demands(plan: ClusterPlan, at: At) -> Iterator[Demand]:
             at=at.move_to(each.pool.place),
         )
         yield in_domain(pool, each.domain)
+
+
+def _as_it_will_run(machine: Machine, spec: object) -> Machine:
+    """A pool may keep a smaller disk than the file's default, and its image must fit that."""
+    gib = str(value_at(spec, "nutanix.machineDetails.systemDiskSize")).removesuffix("Gi")
+    return replace(machine, disk_gib=int(gib)) if gib.isdecimal() else machine
 
 
 SECTION = Section(
@@ -83,6 +93,6 @@ SECTION = Section(
     claims=cluster_claims,
     provider="kubernetes",
     infrastructure=CAPX,
-    live_check=LiveCheck(_demands, ask_prism, by_default=True),
+    live_check=LiveCheck(_demands, ask_prism),
     prerequisites=prism_client,
 )

@@ -1,8 +1,9 @@
-"""The values of CAREN's two variables. A change here rolls nodes, and so needs a new edition."""
+"""The values of CAREN's two variables. A change here rolls nodes, and so needs a migration."""
 
 import base64
 from collections.abc import Mapping
 
+from gpufleet.capi.control_plane_settings import RENEW_CERTIFICATES_DAYS_BEFORE
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.objects import SecretName
 from gpufleet.capi.registries import Registry
@@ -25,14 +26,10 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
     def registry(each: Registry) -> Json:
         return {"url": each.text, **credentials(secret_role(each))}
 
-    prism, edition = plan.prism, plan.settings.edition
+    prism = plan.prism
     addons: Json = {"ccm": _HELM | credentials(PRISM_SECRET)}
     if not plan.binding:
-        addons |= {
-            "clusterAutoscaler": None if edition.replaces_carens_autoscaler else _HELM,
-            "cni": {"provider": "Cilium", **_HELM},
-            "nfd": _HELM,
-        }
+        addons |= {"cni": {"provider": "Cilium", **_HELM}, "nfd": _HELM}
     if plan.storage_container:
         storage_class = {"parameters": {"storageContainer": plan.storage_container}}
         addons["csi"] = {
@@ -47,6 +44,7 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
         addons["serviceLoadBalancer"] = {"provider": "MetalLB", "configuration": {"addressRanges": ranges}}
     plane, proxy = _machine_details(plan.control_plane, links, placed=not plan.control_plane_domains), plan.proxy
     plane["nutanix"]["failureDomains"] = [each.object_name for each in plan.control_plane_domains]
+    plane["autoRenewCertificates"] = {"daysBeforeExpiry": RENEW_CERTIFICATES_DAYS_BEFORE}
     config = {
         "nutanix": {
             "controlPlaneEndpoint": {"host": plan.host, "port": plan.port, "virtualIP": {"provider": "KubeVIP"}},
@@ -68,14 +66,9 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
         "globalImageRegistryMirror": next((registry(each) for each in plan.registries if each.is_mirror), None),
     }
     # An empty map switches each of these on, so they must not be pruned.
-    switches = {
-        **({"dns": {"coreDNS": {}}} if edition.upgrades_coredns else {}),
-        **(
-            {"encryptionAtRest": {"providers": [{"aescbc": {}}]}}
-            if edition.encrypts_secrets and not plan.binding
-            else {}
-        ),
-    }
+    switches: Json = {"dns": {"coreDNS": {}}}
+    if not plan.binding:
+        switches["encryptionAtRest"] = {"providers": [{"aescbc": {}}]}
     return pruned(config) | switches
 
 

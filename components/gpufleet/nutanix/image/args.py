@@ -3,7 +3,7 @@
 from typing import NotRequired, TypedDict
 
 from gpufleet.checks.credentials import CredentialsArgs
-from gpufleet.editions import EntryArgs
+from gpufleet.checks.entry_args import EntryArgs
 from gpufleet.nutanix.args import AhvMachineArgs, KernelModules, PrismArgs
 
 

@@ -22,7 +22,7 @@ class BuildJob:
             return source
         machine = self.build.machine
         stored = {**vars(machine), "subnets": list(machine.subnets), "gpu": machine.gpu and vars(machine.gpu)}
-        # Format 1 had neither of these keys, and a job that does not use them stays as it was.
+        # These keys are stored only where they are used.
         unused = [key for key in ("project", "categories") if stored[key] in (None, {})]
         return {**source, **vars(self.build), "machine": {key: stored[key] for key in stored if key not in unused}}
 

@@ -9,7 +9,6 @@ from gpufleet.checks.names import Version, check_name, parse_version
 from gpufleet.checks.references import reference_to
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.editions import resolve_edition
 from gpufleet.nutanix.args import AhvMachineArgs
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
 from gpufleet.nutanix.image.args import BuildArgs, NutanixImageArgs
@@ -36,6 +35,8 @@ class Build:
 class ImagePlan:
     entry: str
     name: Text
+    recipe: Json
+    """What its name is made from: a `prefix`, the `content` that is hashed, and the recipe of its `source`."""
     prism: PrismEndpoint
     kubernetes_version: Version | None
     system: str
@@ -43,7 +44,6 @@ class ImagePlan:
     checksum: str | None
     build: Build | None
     retain: bool
-    imported_by_provider: bool
 
     @property
     def driver(self) -> BuiltInDriver | None:
@@ -57,13 +57,12 @@ class ImagePlan:
 
 def plan_image(entry: str, args: NutanixImageArgs, at: At) -> ImagePlan:
     check_name(entry, at, longest=40, why=", since a version and a hash are added")
-    edition = resolve_edition(args, at)
     version = parse_version(args["kubernetes_version"], at.kubernetes_version) if "kubernetes_version" in args else None
     url, checksum = _source(args, at)
     content: Json = {"url": url, "checksum": checksum}
     build = _resolve_build(args, args["build"], at) if "build" in args else None
+    source = build.machine.own_image if build else None
     if build:
-        source = build.machine.own_image
         content |= {
             "image": source.target.name if source else build.machine.image,
             "bootType": build.machine.boot_type,
@@ -75,19 +74,13 @@ def plan_image(entry: str, args: NutanixImageArgs, at: At) -> ImagePlan:
     else:
         for key in sorted(args.keys() & fields_of(AhvMachineArgs).keys()):
             getattr(at, key).error(Rule.IMAGE, "this describes a builder VM; add `build`, or remove it")
-        if edition.imports_images_itself:
-            # Under the old name, we would adopt the very image that the provider's resource may be about to delete.
-            content["api"] = "v4"
-        else:
-            at.url.warn(
-                Rule.IMAGE_IMPORT,
-                "the provider imports through an API that Nutanix is retiring, and makes a second image after a "
-                "destroy or a revert; `edition: 2` mends both, and imports it again",
-            )
+        # The API that imports it is part of every stored name.
+        content["api"] = "v4"
     prefix = f"{entry}-kube-v{version.bare}" if version else entry
     return ImagePlan(
         entry=entry,
         name=when_known(content, lambda known: f"{prefix}-{digest(known)}"),
+        recipe={"prefix": prefix, "content": content, "source": source and source.target.recipe},
         prism=resolve_endpoint(args["prism"], at.prism),
         kubernetes_version=version,
         system=_system(entry, args, at),
@@ -95,7 +88,6 @@ def plan_image(entry: str, args: NutanixImageArgs, at: At) -> ImagePlan:
         checksum=checksum,
         build=build,
         retain=args.get("retain", True),
-        imported_by_provider=not build and not edition.imports_images_itself,
     )
 
 

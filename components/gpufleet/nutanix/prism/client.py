@@ -12,7 +12,7 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from gpufleet.checks.cloud_errors import CloudError, import_extra
+from gpufleet.checks.cloud_errors import CloudError, Silence, import_extra
 from gpufleet.checks.credentials import Encrypted
 from gpufleet.nutanix.endpoint import PrismEndpoint
 from gpufleet.nutanix.machine import is_uuid
@@ -36,6 +36,10 @@ class StaleError(CloudError):
 
 class UntrustedError(CloudError):
     """Prism's certificate did not pass."""
+
+
+class WrongNameError(UntrustedError):
+    """Prism's certificate is for another name than the one that we call it by, which no authority can mend."""
 
 
 class Prism:
@@ -73,6 +77,7 @@ class Prism:
             if not isinstance(error, OSError) and not type(error).__module__.startswith(("ntnx_", "urllib3")):
                 raise
             raise self._explained(error) from None
+        Silence.end()
         if isinstance(getattr(response, "data", b""), bytes):
             raise self._not_prism()
         return response
@@ -134,6 +139,11 @@ class Prism:
 
     def vms(self, name: str) -> list[Any]:
         return list(self.every(self.api("vmm", "VmApi").list_vms, _filter=_equals("name", name)))
+
+    def vm_names_starting(self, prefix: str) -> list[str]:
+        """Returns the names of the VMs, on any Prism Element, that start with this text."""
+        query = {"_filter": f"startswith(name, {_quoted(prefix)})", "_select": "extId,name"}
+        return [vm.name for vm in self.every(self.api("vmm", "VmApi").list_vms, **query)]
 
     def gpu_holders(self, element_id: str) -> list[Any]:
         """The VMs of one Prism Element, with no more of each than says which cards it holds."""
@@ -198,8 +208,16 @@ class Prism:
             kinds = {404: NotFoundError, 412: StaleError, 429: TransientError}
             kind = kinds.get(status, TransientError if status >= 500 else CloudError)
             return kind(f"{url} answered {status}: {_message_in(getattr(error, 'body', None))}")
-        if "CERTIFICATE_VERIFY_FAILED" in str(error) or "doesn't match" in str(error):
-            return UntrustedError(f"the certificate of {url} is not trusted; give its authority as `caBundle`")
+        if "doesn't match" in str(error) or " mismatch" in str(error):
+            return WrongNameError(
+                f"the certificate of {url} is for another name, as the one that Prism ships with is; use the name "
+                "that it has, give Prism a certificate for this one, or set `insecure` to check none"
+            )
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return UntrustedError(
+                f"the certificate of {url} is not trusted; give its authority as `caBundle`, "
+                "or set `insecure` to check none"
+            )
         cause = type(getattr(error, "reason", None) or error).__name__
         return TransientError(f"{url} could not be reached ({cause}); check the URL and your network")
 
@@ -219,8 +237,12 @@ def _login_part(value: object, variable: str) -> str:
 
 
 def _equals(field: str, text: str) -> str:
-    """An OData filter, in which a quote is written twice."""
-    return f"{field} eq '" + text.replace("'", "''") + "'"
+    return f"{field} eq {_quoted(text)}"
+
+
+def _quoted(text: str) -> str:
+    """Text in an OData filter, in which a quote is written twice."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _message_in(body: str | None) -> str:

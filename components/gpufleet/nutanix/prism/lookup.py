@@ -23,6 +23,7 @@ class Lookup:
         """Counting free cards means listing VMs, which a caller that wants only ids can do without."""
         self._prism = prism
         self.images, self._categories = cache(prism.images), cache(prism.categories)
+        self.vm_names_starting = prism.vm_names_starting
         holders = prism.gpu_holders if counts_cards else lambda element_id: []
         self.gpu_models = cache(lambda element_id: gpu_models(prism, element_id, holders(element_id)))
 

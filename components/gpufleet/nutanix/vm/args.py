@@ -2,7 +2,7 @@
 
 from typing import Any, NotRequired, TypedDict
 
-from gpufleet.editions import EntryArgs
+from gpufleet.checks.entry_args import EntryArgs
 from gpufleet.nutanix.args import AhvMachineArgs, PrismArgs
 from gpufleet.values.outputs import TextInput
 
@@ -28,6 +28,6 @@ class NutanixVmArgs(AhvMachineArgs, EntryArgs):
     allow: NotRequired[list[str]]
     """Rules whose refusals become warnings, such as `vm-edit`. Default: none."""
     deletion_protection: NotRequired[bool]
-    """Refuses to destroy, remove, rename or replace the VM. Default: false; from edition 2, true."""
+    """Refuses to destroy, remove, rename or replace the VM. Default: true."""
     live_checks: NotRequired[bool]
     """Asks Prism about free GPUs and the live VM at preview. Names are looked up either way. Default: true."""

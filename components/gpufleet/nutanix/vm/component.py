@@ -9,6 +9,7 @@ from gpufleet.nutanix.vm.live_edits import check_against_live_vm
 from gpufleet.nutanix.vm.plan import VmPlan
 from gpufleet.nutanix.vm.render import FromPrism, RenderedVm, Secret
 from gpufleet.nutanix.vm.section import SECTION
+from gpufleet.pulumi_internals import may_read_what_is_live
 from gpufleet.sections.component import Component
 from gpufleet.sections.section import Entry
 from gpufleet.values.trees import Json, list_at, map_leaves, value_at
@@ -48,7 +49,7 @@ class NutanixVm(Component[VmPlan, RenderedVm]):
         # Removing a data disk removes its guard, which Pulumi refuses at preview while that is protected.
         for number in range(1, len(entry.plan.data_disks_gib) + 1):
             declare_guard(self, f"{entry.name}/data-disk-{number}", [vm], protected=entry.plan.protected)
-        if entry.asks_cloud and pulumi.runtime.is_dry_run():
+        if entry.asks_cloud and pulumi.runtime.is_dry_run() and may_read_what_is_live():
             check_against_live_vm(entry.plan, vm.id, rendered.image, placement, entry.place)
         self.uuid = vm.id
         self.ip = vm.nics.apply(_first_address)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Lifted, Rule
 from gpufleet.checks.waivers import Waivers, allowed_rules
-from gpufleet.editions import resolve_edition
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
 from gpufleet.nutanix.machine import LARGEST_DISK_GIB, Machine, check_built_in_driver, resolve_machine
 from gpufleet.nutanix.provider import sdk
@@ -17,7 +16,6 @@ from gpufleet.values.outputs import TextInput
 from gpufleet.values.trees import Json
 from gpufleet.values.wording import quoted
 
-_DEFAULT_BOOT_ORDER = ("CDROM", "DISK", "NETWORK")
 # AHV has 256 SCSI slots, and the boot disk takes one.
 _MOST_DATA_DISKS = 255
 
@@ -29,7 +27,6 @@ class VmPlan:
     machine: Machine
     user_data: TextInput | None
     data_disks_gib: Sequence[int]
-    boot_order: Sequence[str] | None
     protected: bool
     overrides: Json
     waivers: Waivers
@@ -40,13 +37,13 @@ def plan_vm(name: str, args: NutanixVmArgs, at: At) -> VmPlan:
         at.error(
             Rule.NAME, f"{quoted(name)} is not a VM name; use at most 80 letters, digits, spaces, '.', '-' and '_'"
         )
-    edition, disks = resolve_edition(args, at), args.get("data_disks", [])
+    disks = args.get("data_disks", [])
     if len(disks) > _MOST_DATA_DISKS:
         at.data_disks.error(Rule.MACHINE_SIZE, f"a VM takes at most {_MOST_DATA_DISKS}; use fewer, larger ones")
     if overrides := args.get("overrides", {}):
         check_keys(overrides, "VirtualMachineV2", sdk, at.overrides)
     allowed = allowed_rules(args.get("allow", []), [Lifted.VMS, Lifted.NUTANIX_VM], at.allow)
-    machine, waivers = resolve_machine(args, at), Waivers(allowed, edition.refuses_likely_failures)
+    machine, waivers = resolve_machine(args, at), Waivers(allowed)
     check_built_in_driver(machine, waivers, Rule.VM_DRIVER, at)
     return VmPlan(
         name=name,
@@ -57,8 +54,7 @@ def plan_vm(name: str, args: NutanixVmArgs, at: At) -> VmPlan:
             at.data_disks[index].size_gib.within(disk["size_gib"], 1, LARGEST_DISK_GIB, Rule.MACHINE_SIZE)
             for index, disk in enumerate(disks)
         ],
-        boot_order=_DEFAULT_BOOT_ORDER if edition.states_boot_order else None,
-        protected=args.get("deletion_protection", edition.protects_vms),
+        protected=args.get("deletion_protection", True),
         overrides=in_sdk_spelling(overrides),
         waivers=waivers,
     )

@@ -10,6 +10,9 @@ from gpufleet.nutanix.vm.plan import VmPlan
 from gpufleet.values.outputs import Text, is_output, when_known
 from gpufleet.values.trees import Json, map_leaves, merged
 
+# This is Prism's default. The provider takes an empty boot block only while its fields are computed.
+_BOOT_ORDER = ("CDROM", "DISK", "NETWORK")
+
 
 @dataclass(frozen=True)
 class FromPrism:
@@ -42,7 +45,7 @@ def render_vm(plan: VmPlan, links: Links) -> RenderedVm:
         "data_sources": [{"references": [{"image_references": [{"image_ext_id": FromPrism("image")}]}]}],
     }
     disks = [disk, *({"disk_size_bytes": size * GIB} for size in plan.data_disks_gib)]
-    order = {"boot_orders": list(plan.boot_order)} if plan.boot_order else {}
+    order = {"boot_orders": list(_BOOT_ORDER)}
     firmware = {"uefi_boots" if machine.boot_type is BootType.UEFI else "legacy_boots": [order]}
     inputs = {
         "name": plan.name,

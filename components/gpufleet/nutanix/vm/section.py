@@ -58,7 +58,7 @@ def _as_text(leaf: object) -> object:
     return f"({leaf.field})" if isinstance(leaf, FromPrism) else "[secret]" if isinstance(leaf, Secret) else leaf
 
 
-def _demands(plan: VmPlan, at: At) -> Iterator[Demand]:
+def _demands(plan: VmPlan, vm: RenderedVm, at: At) -> Iterator[Demand]:
     yield Demand(plan.name, plan.prism, plan.machine, ONE, VmNames.exactly(plan.name), at)
 
 
@@ -74,6 +74,6 @@ SECTION = Section(
     machine_sets=machine_sets,
     claims=None,
     provider=None,
-    live_check=LiveCheck(_demands, ask_prism, by_default=True),
+    live_check=LiveCheck(_demands, ask_prism),
     prerequisites=prism_client_and_plugin,
 )

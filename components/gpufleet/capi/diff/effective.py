@@ -1,0 +1,63 @@
+"""Computes what a run will apply. Cost, the budget, quota, the edit rules, `diff`, `status` and apply all read this."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from gpufleet.capi.diff.adopted import with_inline_secrets, with_server_set_fields
+from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.diff.holds import keep_held
+from gpufleet.capi.diff.keeping import keep_back
+from gpufleet.capi.diff.plugin_configs import keep_shared_configs
+from gpufleet.capi.objects import Deletion, Manifests
+from gpufleet.checks.report import At
+from gpufleet.values.outputs import as_secret
+
+
+def effective(
+    rendered: Manifests,
+    baseline: Baseline,
+    at: At,
+    *,
+    resolved: Manifests | None = None,
+    wrap_secret: Callable[[str], object] = as_secret,
+) -> Manifests:
+    """Returns the cluster that the file gives, in view of what it was before. It reads and changes nothing else.
+
+    It differs from what was rendered in these ways:
+
+    1. Running nodes go without the changes of gpufleet's own that would replace them.
+    2. An adopted cluster's secrets are filled in from its live objects, through `wrap_secret`.
+    3. Held pools stay as they were.
+    4. Adopted objects keep the fields that the server gave them.
+
+    A stack file knows nothing of what runs, so against one only the third applies. `resolved` is `rendered` with each
+    Output's value in its place, and is needed only if a set has Outputs and something is kept back from it.
+    """
+    if not baseline.is_live:
+        return keep_held(rendered, baseline, at)
+    resolved = resolved or rendered
+    cluster = keep_back(rendered, resolved, baseline)
+    if cluster.settings.is_adopted:
+        cluster = with_inline_secrets(cluster, baseline, at, wrap_secret)
+    cluster = keep_shared_configs(keep_held(cluster, baseline, at), baseline)
+    cluster = with_server_set_fields(_with_kept_templates_updated(cluster, baseline), baseline)
+    return replace(cluster, is_new=not baseline.find("Cluster", cluster.settings.name))
+
+
+def _with_kept_templates_updated(cluster: Manifests, baseline: Baseline) -> Manifests:
+    """Makes sure that the templates which keep their names get their new content, even in a held pool.
+
+    A machine template cannot be updated, so one that lacks an urgent fix is deleted first, and then made again.
+    """
+    kept = [mark.kept for mark in baseline.marks.values() if mark.kept]
+    leaks = {spec.templates.get("machine"): spec.leaks for spec in kept}
+    names = {name for spec in kept for name in spec.templates.values()}
+    changed = {}
+    for item in cluster.objects:
+        if not (item.is_template and isinstance(item.name, str) and item.name in names):
+            continue
+        live = baseline.find(item.kind, item.name)
+        is_machine = item.kind == cluster.settings.infrastructure.template_kind
+        is_leaky = live and is_machine and not all(leak.is_closed_in(live["spec"]) for leak in leaks.get(item.name, ()))
+        changed[item] = replace(item, frozen=(), deletes_first=Deletion.of(live) if live and is_leaky else None)
+    return cluster.with_objects(changed)

@@ -1,1 +1,0 @@
-"""Keeps the import path that `CredentialsArgs` was released under."""

@@ -1,3 +1,0 @@
-from gpufleet.checks.credentials import CredentialsArgs
-
-__all__ = ["CredentialsArgs"]

@@ -1,0 +1,167 @@
+"""Marks each live set of nodes that an earlier release made, with what it must keep so that no node is replaced.
+
+The set is compared with what the file gives today. If our own changes explain the whole difference, they are kept
+back. Anything that is left over may be the user's edit, or a change of ours that we failed to list. Applying it could
+end a job, and keeping it could drop an edit, so the run is refused.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.diff.keeping import WantedSet, wanted_sets, with_kept
+from gpufleet.capi.diff.marks import FORMAT, ClosedLeak, KeptSpec, KeptValue, Mark
+from gpufleet.capi.inline_secrets import AS_LIVE
+from gpufleet.capi.node_sets import Node, NodeSet
+from gpufleet.capi.objects import Manifests
+from gpufleet.capi.plain_objects import without_defaults
+from gpufleet.checks.references import Placeholder
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
+from gpufleet.migrations.changes import CHANGES, Change, Path, Reach
+from gpufleet.values.outputs import MASKED
+from gpufleet.values.trees import Json, digest, item_at, unequal_fields, value_at, with_item
+from gpufleet.values.wording import listing
+
+_MOST_FIELDS_NAMED = 5
+
+
+@dataclass(frozen=True)
+class _Difference:
+    """One place where a live set differs from the file by a change of ours."""
+
+    change: Change
+    path: Path
+
+
+def mark_node_sets(rendered: Manifests, resolved: Manifests, baseline: Baseline, at: At) -> tuple[Baseline, list[str]]:
+    """Returns the baseline with a mark for every live set, and what to tell the user of the urgent changes.
+
+    The baseline's templates get the urgent changes too, since a held pool takes its templates from there.
+    """
+    live_sets = {each.key: each for each in rendered.node_sets.found_in(rendered.settings.name, baseline.objects)}
+    marks, notices = dict(baseline.marks), []
+    kinds = {"machine": rendered.settings.infrastructure.template_kind, "bootstrap": "KubeadmConfigTemplate"}
+    amended_specs: dict[tuple[str, str], Json] = {}
+    for wanted in wanted_sets(rendered, resolved):
+        key = wanted.declared.key
+        if key in marks or key not in live_sets:
+            continue
+        live = _with_missing_templates(live_sets[key], wanted)
+        found = [_Difference(change, path) for change in CHANGES for path in change.find(live.spec, wanted)]
+        leftovers = _leftovers(live, wanted, found, rendered)
+        if leftovers and wanted.renew is None and not (wanted.is_held and rendered.node_sets.can_hold):
+            _refuse(wanted, leftovers, at, can_hold=rendered.node_sets.can_hold and bool(live.pool))
+        urgent = [each for each in found if each.change.reach is Reach.NEW_NODES]
+        amended = live.spec
+        for each in urgent:
+            amended = with_item(amended, each.path, item_at(wanted.resolved.spec, each.path))
+            notices.append(_notice(wanted, each.change))
+        if live.pool:
+            amended_specs |= {(kinds[part], name): amended[part] for part, name in live.templates.items()}
+        leaks = _leaks(live, wanted, baseline.nodes.get(key, ()))
+        marks[key] = _mark(live, wanted, found, leaks, amended if leftovers else None)
+    objects = []
+    for item in baseline.objects:
+        spec = amended_specs.get((item["kind"], item["metadata"]["name"]))
+        objects.append({**item, "spec": spec} if spec else item)
+    return replace(baseline, marks=marks, objects=objects), list(dict.fromkeys(notices))
+
+
+def refuse_later_formats(baseline: Baseline, at: At) -> None:
+    """Stops a release from undoing what a later one has done, which would replace nodes."""
+    if any(mark.format > FORMAT for mark in baseline.marks.values()):
+        at.error(
+            Rule.UPGRADE,
+            "a later release of gpufleet has updated this cluster, and this one could replace its nodes; "
+            "install that release again",
+        )
+
+
+def _with_missing_templates(live: NodeSet, wanted: WantedSet) -> NodeSet:
+    """A template's name is a hash of its spec, so one that has the wanted name need not be at hand to be known."""
+    same = [part for part, name in live.templates.items() if name == wanted.resolved.templates[part]]
+    missing = {part: wanted.resolved.spec[part] for part in same if "missingTemplate" in live.spec[part]}
+    return replace(live, spec=live.spec | missing)
+
+
+def _mark(
+    live: NodeSet, wanted: WantedSet, found: Sequence[_Difference], leaks: Sequence[ClosedLeak], unedited: Json | None
+) -> Mark:
+    """Returns a set's first mark. `unedited` is the spec to keep, if the file has been edited and gives another."""
+
+    def values(reach: Reach) -> tuple[KeptValue, ...]:
+        return tuple(_kept_value(each, live, wanted) for each in found if each.change.reach is reach)
+
+    fixed, waiting = values(Reach.NEW_SETS), values(Reach.NEXT_ROLL)
+    urgent = [each for each in found if each.change.reach is Reach.NEW_NODES]
+    # Cluster API has no way to change only a control plane's new machines, so it rolls, and takes everything.
+    rolls = urgent and not live.pool
+    if rolls or not (waiting or live.templates != wanted.resolved.templates):
+        return Mark(fixed=fixed)
+    spec = unedited or with_kept(wanted.resolved.spec, [*fixed, *waiting])
+    return Mark(kept=KeptSpec(digest(spec), live.templates, waiting, leaks), fixed=fixed)
+
+
+def _leaks(live: NodeSet, wanted: WantedSet, nodes: Sequence[Node]) -> tuple[ClosedLeak, ...]:
+    """Returns the urgent fixes to a machine that the set's template or any of its nodes lacks.
+
+    The nodes count too, since a run that was cut short may have mended the template and stored no mark.
+    """
+    machines = [live.spec["machine"], *({"template": {"spec": node.spec}} for node in nodes if node.spec)]
+    leaks = {}
+    for change in (each for each in CHANGES if each.reach is Reach.NEW_NODES):
+        for machine in machines:
+            for path in change.find({"machine": machine}, wanted):
+                leaks[path] = ClosedLeak(path, digest(item_at(wanted.resolved.spec, path)), str(change.note))
+    return tuple(leak for path, leak in leaks.items() if path[0] == "machine")
+
+
+def _kept_value(difference: _Difference, live: NodeSet, wanted: WantedSet) -> KeptValue:
+    change, path = difference.change, difference.path
+    return KeptValue(
+        path=path,
+        ours=item_at(wanted.resolved.spec, path),
+        kept=item_at(live.spec, path),
+        key=change.key,
+        written=value_at(wanted.owner.written, change.key) if change.key else None,
+        note=change.note,
+    )
+
+
+def _leftovers(live: NodeSet, wanted: WantedSet, found: Sequence[_Difference], cluster: Manifests) -> list[str]:
+    """Returns the names of the fields in which a live set differs from the file, apart from our own changes."""
+    theirs, ours = live.spec, wanted.resolved.spec
+    for each in found:
+        theirs = with_item(theirs, each.path, None)
+        ours = with_item(ours, each.path, None)
+    provider = cluster.settings.infrastructure
+    sides = [theirs, _with_unknowns_from(theirs, ours)]
+    theirs, ours = (without_defaults(side, provider.filled, provider.often_written) for side in sides)
+    return list(dict.fromkeys(path[-1] for path, _, _ in unequal_fields(theirs, ours)))
+
+
+def _with_unknowns_from(live: Any, ours: Any) -> Any:
+    """Returns our tree with the live value wherever ours is a secret or an id that is not known yet."""
+    if isinstance(ours, dict) and isinstance(live, dict):
+        return {key: _with_unknowns_from(live.get(key), child) for key, child in ours.items()}
+    if isinstance(ours, list) and isinstance(live, list) and len(ours) == len(live):
+        return list(map(_with_unknowns_from, live, ours))
+    return live if isinstance(ours, Placeholder) or ours in (MASKED, AS_LIVE) else ours
+
+
+def _refuse(wanted: WantedSet, fields: Sequence[str], at: At, *, can_hold: bool) -> None:
+    hold = ", or `holdUpgrade: true` to keep them" if can_hold else ""
+    at.move_to(wanted.owner.place).error(
+        Rule.UPGRADE,
+        "this is the first run of a new gpufleet, which replaces no node unasked, and these nodes differ from the "
+        f"file in {listing(fields[:_MOST_FIELDS_NAMED], 'and')}. If you edited that, run once without the edit; a "
+        f'null now unsets what `machineDefaults` gives. Or set `renew: "1"` here to replace the nodes now{hold}',
+    )
+
+
+def _notice(wanted: WantedSet, change: Change) -> str:
+    if wanted.declared.pool:
+        return f"{wanted.name} keeps its nodes, and new ones get an urgent fix, without which {change.note}"
+    return f"{wanted.name} rolls for an urgent fix, without which {change.note}. Workers and their Pods run on"
