@@ -38,7 +38,6 @@ config:
         prismElement: pe-1
         subnets: [vlan-10]
         image: ubuntu-2404-kube-v1.36.8
-      controlPlane: {replicas: 3}
       pools:
         md-0:
           autoscaling: {min: 2, max: 2}

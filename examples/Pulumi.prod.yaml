@@ -27,7 +27,7 @@ config:
         apiServer:
           oidc: {issuerUrl: "https://login.example.com", clientId: kubernetes, groupsClaim: groups}
       pools:
-        system: {machineType: n2-standard-4, zones: [us-central1-a, us-central1-b], replicas: 2, healthCheck: true}
+        system: {machineType: n2-standard-4, zones: [us-central1-a, us-central1-b], replicas: 2}
         l4:
           gpu: {type: l4, count: 1}
           zones: [us-central1-a, us-central1-b]

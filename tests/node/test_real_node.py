@@ -39,7 +39,11 @@ def stack(new_stack, registries):
     stack = new_stack()
     stack.cloud(unbooted=["train-gpu"])
     # The guest has no card, and can pull no image of NVIDIA's.
-    stack.add_gcp_cluster(pools={"gpu": POOL}, controlPlane={"zones": [ZONE]}, driver={"source": "none"}, wait=False)
+    # This is the minor version of the guest's kubeadm.
+    version = {"kubernetesVersion": "v1.34.3", "machineDefaults": {"image": "capi-ubuntu-2404-v1-34-3"}}
+    stack.add_gcp_cluster(
+        **version, pools={"gpu": POOL}, controlPlane={"zones": [ZONE]}, driver={"source": "none"}, wait=False
+    )
     login = {"credentials": "registry"}
     entries = {PRIVATE: login, MIRROR: login | {"mirror": True}, PUBLIC: {}, GOOGLES: {}}
     stack.edit_gcp(

@@ -1,6 +1,7 @@
 """Boots a real guest in place of a stack's one worker."""
 
 import contextlib
+import json
 
 from sandbox.compute.user_data import read_user_data
 from sandbox.node.guest import Guest
@@ -10,10 +11,15 @@ from tests.e2e.harness import ZONE
 
 
 @contextlib.contextmanager
-def worker_of(stack, folder, forwards, **hardware):
+def worker_of(stack, folder, forwards, replacements=None, **hardware):
+    """`replacements` maps texts in its user data to those that the guest gets instead."""
+
     def user_data(prefix):
         (name,) = wait_for(prefix, lambda: stack.vms(prefix), 300)
-        return name, read_user_data(stack.cloud()["documents"][f"zones/{ZONE}/instances/{name}"])
+        vm = json.dumps(stack.cloud()["documents"][f"zones/{ZONE}/instances/{name}"])
+        for old, new in (replacements or {}).items():
+            vm = vm.replace(old, new)
+        return name, read_user_data(json.loads(vm))
 
     worker = user_data("train-gpu")
     prepare_for_joins(user_data("train-control-plane")[1], stack.kubectl().kubeconfig, folder)

@@ -15,6 +15,7 @@ from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.management.apply import wait
 from gpufleet.management.client.kubernetes_api import KubernetesApi
 from gpufleet.management.client.snapshot import Snapshot
+from gpufleet.management.status.certificates import certificates_of, expiring
 from gpufleet.management.status.diagnosis import obstacles
 from gpufleet.management.status.gpu_nodes import GpuNodes, judge_gpu_nodes
 from gpufleet.management.status.progress import CHART_LABEL, Wanted, unfinished
@@ -320,13 +321,12 @@ def test_the_state_and_its_cause(changes, state, causes):
 )
 def test_status_gives_the_certificates_date_and_fails_if_none_will_renew_them(expiry, days, words, is_finding):
     found = snapshot(
-        GCPCluster=item("GCPCluster", "c"),
         Machine={
             "spec": {"infrastructureRef": {"name": "vm"}},
             "status": {"certificatesExpiryDate": f"{expiry}T00:00:00Z"},
         },
         KubeadmControlPlane={"spec": {"rollout": {"before": {"certificatesExpiryDays": days}}}},
     )
-    status = cluster_status("c", found, WANTED, GpuNodes([], [], []))
-    assert f"expire on {expiry}, and {words}" in str(status.certificates)
-    assert [each.cause for each in status.findings] == ["certificates"] * is_finding
+    certificates = certificates_of(found)
+    assert f"expire on {expiry}, and {words}" in str(certificates)
+    assert [each.cause for each in expiring(certificates, found)] == ["certificates"] * is_finding
