@@ -1,4 +1,4 @@
-"""A provider whose outputs are its inputs. The engine loads a provider before it shows its resources to a policy."""
+"""A provider whose outputs are its inputs, for tests of what the engine does with Google's resources."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,6 +19,15 @@ class Echo(provider_pb2_grpc.ResourceProviderServicer):
 
     def Create(self, request, context):
         return provider_pb2.CreateResponse(id="echo", properties=request.properties)
+
+    def Diff(self, request, context):
+        """Any change replaces the resource, as it does an instance template."""
+        if request.olds == request.news:
+            return provider_pb2.DiffResponse(changes=provider_pb2.DiffResponse.DIFF_NONE)
+        return provider_pb2.DiffResponse(changes=provider_pb2.DiffResponse.DIFF_SOME, replaces=list(request.news))
+
+    def Delete(self, request, context):
+        return Empty()
 
     def Cancel(self, request, context):
         return Empty()

@@ -9,6 +9,7 @@ import secrets
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import psutil
 import pytest
@@ -319,6 +320,15 @@ def shared(make):
 
 def with_class(stack):
     install_class(stack.api, stack.id)
+
+
+def with_echo_provider(stack):
+    """Puts a stand-in for pulumi-gcp's plugin on the stack's PATH."""
+    (folder := stack.folder / "bin").mkdir(exist_ok=True)
+    provider = folder / "pulumi-resource-gcp"
+    provider.write_text(f"#!/bin/sh\nexec {sys.executable} {Path(__file__).with_name('echo_provider.py')}\n")
+    provider.chmod(0o755)
+    stack.environment["PATH"] = f"{folder}{os.pathsep}{stack.environment['PATH']}"
 
 
 def secret_forms(secret):

@@ -67,7 +67,7 @@ def test_a_consumer_stack_uses_the_kubeconfig_on_a_recent_pulumi(new_stack, inst
     assert outputs["from"][0].startswith(str(installed)) and outputs["from"][1] == "the consumer"
     assert "another stack" in stack.kubectl(outputs["kubeconfig"])("get", "configmap", "greeting", "-o", "yaml")
     vms = stack.vms()
-    assert sorted(vm["acceleratorCount"] for vm in vms.values()) == [0, 1]
+    assert sorted(vm["acceleratorCount"] for vm in vms.values()) == [0, 0, 0, 1]
     assert stack.up("--refresh").steps == set()
     stack.destroy(ok=False)
     assert stack.vms() == vms

@@ -37,6 +37,9 @@ def test_from_the_wheel_to_a_job_and_back_to_nothing(new_stack, installed, wheel
     # The tests share one management cluster.
     stack.set({"gpufleet:gcpClusters": {"gpu": {"namespace": stack.id}}})
     assert "0 gaps" in gpufleet("doctor", stack.file)
+    # The simulator knows only one caller, so the preview's own questions would also be held to CAPG's role.
+    assert stack.preview().warnings == []
+    stack.set({"gpufleet:gcpClusters": {"gpu": {"liveChecks": False}}})
     stack.cloud(permissions=role_named("capg").permissions)
     assert stack.up().warnings == []
     kubectl = stack.kubectl(stack.outputs()["gcpClusters.gpu.kubeconfig"])

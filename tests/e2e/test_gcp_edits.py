@@ -90,7 +90,7 @@ def test_reordering_and_spelling_out_defaults_changes_nothing(stack):
 def test_adding_a_zone_and_resizing_rotate_no_template(stack):
     before = stack.vms()
     stack.edit_pool("other", zones=[ZONE, "us-central1-b", "us-central1-c"], replicas=3)
-    kinds = ("GCPMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment")
+    kinds = ("GCPMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment", "MachineHealthCheck")
     assert stack.up().steps == {
         "update MachineDeployment train/other/us-central1-b",
         *(f"create {kind} train/other/us-central1-c" for kind in kinds),
@@ -178,7 +178,7 @@ def test_a_protected_cluster_cannot_be_renamed_or_destroyed(stack):
 def test_removing_a_pool_takes_only_its_nodes(stack):
     before = stack.vms()
     stack.edit_gcp(pools={"gpu": None})
-    kinds = ("GCPMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment")
+    kinds = ("GCPMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment", "MachineHealthCheck")
     # The pool's device plugin config goes with it.
     assert stack.up().steps == {
         "update HelmChartProxy train/gpu-operator",

@@ -105,7 +105,7 @@ def test_status_names_a_node_whose_system_has_no_driver_image(stack):
 
 
 def test_a_chart_that_cannot_be_installed_fails_up_and_is_named(stack):
-    stack.edit_gcp(addons={"cni": {"version": "v3.99.0"}}, createTimeoutSeconds=10)
+    stack.edit_gcp(addons={"cni": {"version": "v3.31.99"}}, createTimeoutSeconds=10)
     assert "missing: chart train-cni is not installed" in stack.up(ok=False).output
     # On a busy machine the controller may not have tried the chart yet, so only a later `up` is sure to know why.
     stack.wait_for_finding("chart")

@@ -41,7 +41,7 @@ def test_up_returns_once_capg_has_made_the_gpu_vms(stack):
         )
         for vm in stack.vms().values()
     }
-    assert len(stack.vms()) == 3
+    assert len(stack.vms()) == 5
     assert requested == {
         ("e2-standard-4", None, 0, None, None),
         ("n1-standard-8", f"{accelerators}/nvidia-tesla-v100", 1, "TERMINATE", None),

@@ -1,14 +1,11 @@
 """The pack in an environment of its own, under the real engine, with a stand-in for the gcp provider."""
 
 import json
-import os
-import sys
-from pathlib import Path
 
 import pytest
 
 from sandbox.policy_pack import install_policy_pack
-from tests.e2e.harness import ZONE
+from tests.e2e.harness import ZONE, with_echo_provider
 from tests.e2e.installs import OUTSIDE
 
 RAW = """
@@ -49,11 +46,7 @@ def pack(tmp_path_factory):
 
 
 def violations(stack, pack, *, ok, **settings):
-    (folder := stack.folder / "bin").mkdir(exist_ok=True)
-    provider = folder / "pulumi-resource-gcp"
-    provider.write_text(f"#!/bin/sh\nexec {sys.executable} {Path(__file__).with_name('echo_provider.py')}\n")
-    provider.chmod(0o755)
-    stack.environment["PATH"] = f"{folder}{os.pathsep}{stack.environment['PATH']}"
+    with_echo_provider(stack)
     (file := stack.folder / "policy.json").write_text(json.dumps(settings))
     run = stack.preview(f"--policy-pack={pack}", f"--policy-pack-config={file}", ok=ok)
     events = filter(None, (json.loads(line).get("policyEvent") for line in run.events.splitlines()))

@@ -185,8 +185,9 @@ def test_an_open_range_is_not_dropped_and_a_destroy_leaves_nothing(stack):
 def test_under_a_shared_vpc_capg_only_reads_the_host_project(new_stack):
     stack = new_stack()
     host = f"{stack.id}-host"
-    for collection, name in ("global/networks", "shared"), ("regions/us-central1/subnetworks", "ml"):
-        stack.sandbox.compute.create(f"/compute/v1/projects/{host}/{collection}", {"name": name})
+    subnet = {"name": "ml", "network": f"projects/{host}/global/networks/shared", "ipCidrRange": "10.20.0.0/20"}
+    for collection, body in ("global/networks", {"name": "shared"}), ("regions/us-central1/subnetworks", subnet):
+        stack.sandbox.compute.create(f"/compute/v1/projects/{host}/{collection}", body)
     before = stack.sandbox.project(host)
     network = {"hostProject": host, "name": "shared", "subnet": "ml", "egress": "existing-nat"}
     stack.add_gcp_cluster(**NO_OPERATOR, pools=None, network=network)

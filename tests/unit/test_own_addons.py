@@ -222,7 +222,7 @@ def test_the_autoscalers_flags_are_each_given_once_and_as_text(section):
     extra = {"--max-node-provision-time": "45m", "status-config-map-name": "$(HOME)"}
     pod = bodies(cluster(section, **flags(**extra)), "Deployment")[0]["spec"]["template"]["spec"]
     assert pod["containers"][0]["command"][-3:] == [
-        "--max-node-provision-time=45m",
         "--scale-down-gpu-utilization-threshold=0",
+        "--max-node-provision-time=45m",
         "--status-config-map-name=$$(HOME)",
     ]

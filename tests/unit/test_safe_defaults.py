@@ -6,7 +6,7 @@ import pysequoia
 import pytest
 
 from gpufleet.pins import pins
-from tests.samples import CLUSTERS, GCP, NUTANIX, bodies, caren_config, cluster, reported
+from tests.samples import CLUSTERS, GCP, NUTANIX, bodies, caren_config, checked, cluster, reported
 
 SCALED = {"pools": {"gpu": {"autoscaling": {"min": 0, "max": 2}}}}
 STOCK = {"machineDefaults": {"image": None, "os": "ubuntu-24.04"}}
@@ -105,3 +105,13 @@ def test_a_chart_that_could_block_every_job_draws_a_warning():
     assert not warned(
         {"version": "0.14.2", "values": {"controllerManager": {"tolerations": [{"operator": "Exists"}]}}}, {}
     )
+
+
+@pytest.mark.parametrize("section", CLUSTERS)
+def test_the_hint_for_a_rule_about_the_whole_cluster_says_where_allow_goes(section):
+    keys = on("v1.34.30", section)
+    (error,) = (
+        each for each in checked(**{section: {"c": CLUSTERS[section](**keys)}})[1].problems if each.severity == "error"
+    )
+    assert error.message.endswith(f"set `allow: [unreleased-version]` in {section}.c.controlPlane")
+    assert reported(section, keys | {"controlPlane": {"allow": ["unreleased-version"]}}) == set()

@@ -6,9 +6,10 @@ Each stack is first declared by the code of format 2, with no `edition`, and the
 import functools
 import json
 
+import pulumi
 import pytest
 
-from gpufleet import FleetError
+from gpufleet import FleetError, GcpCluster
 from gpufleet.capi.addons import values_of
 from gpufleet.capi.node_sets import MARK
 from gpufleet.values.trees import value_at
@@ -16,7 +17,7 @@ from tests import mocks
 from tests.management import Management
 from tests.recorder import rows_of
 from tests.releases import FORMAT_2, check_out, declared_by
-from tests.samples import NUTANIX_MACHINE, PRISM, config, gcp_cluster, nutanix_cluster, varied
+from tests.samples import IMAGE, NUTANIX_MACHINE, PRISM, config, gcp_cluster, nutanix_cluster, varied
 
 A, B = "us-central1-a", "us-central1-b"
 GPU, CPU, PLANE = "c-gpu-a", "c-cpu-a", "c-control-plane"
@@ -96,7 +97,7 @@ def test_renew_rolls_only_its_pool_and_only_once(upgraded):
     live = upgraded(gcp())
     result = live.up(gcp({"renew": "1"}))
     assert result.rolled == {GPU} and "cloud-platform" not in scopes(*nodes_of(live, GPU))
-    assert [text for text in kept_back(result) if "c/gpu" in text] == [] != kept_back(result)
+    assert [text.split()[3] for text in kept_back(live.up(gcp({"renew": "1"})))] == ["c/cpu:"]
     assert live.up(gcp({"renew": "1"})).rolled == live.up(gcp({"renew": "2"})).rolled == live.up(gcp()).rolled == set()
 
 
@@ -306,3 +307,103 @@ def test_a_template_keeps_its_installer_until_the_user_edits_its_metadata(releas
 def test_an_edit_to_a_templates_metadata_is_refused_in_the_run_that_upgrades(released, edit):
     with pytest.raises(FleetError, match="run once without that edit"):
         released(template()).up(template(**edit))
+
+
+SHARED = "shared@acme-ml.iam.gserviceaccount.com"
+
+
+def test_the_name_of_a_template_that_was_mended_is_never_used_for_its_old_content(upgraded):
+    live = upgraded(gcp(serviceAccount=SHARED))
+    apart = gcp(serviceAccount=SHARED, controlPlane={"serviceAccount": "plane@acme-ml.iam.gserviceaccount.com"})
+    assert live.up(apart).rolled == {GPU, CPU, PLANE} and scopes(template_of(live, GPU)) == ["cloud-platform"]
+    assert live.up(apart).rolled == set() == set(live.up(apart).warnings)
+
+
+@pytest.mark.parametrize("cluster", [{}, {"serviceAccount": SHARED}], ids=["default", "shared"])
+def test_a_pool_that_is_held_on_its_way_to_its_own_account_is_still_reported(released, cluster):
+    live, own = released(gcp(**cluster)), {"serviceAccount": "mine@acme-ml.iam.gserviceaccount.com"}
+    for _ in range(2):
+        result = live.up(gcp(own | {"holdUpgrade": True}, **cluster))
+        assert result.rolled == set() and any("c/gpu" in text and "CA key" in text for text in result.warnings)
+        assert not [each for each in result.of("Deletion") if "/gpu/" in each.request.name]
+    assert live.up(gcp(own, **cluster)).rolled == {GPU}
+    assert not any("c/gpu" in text for text in live.up(gcp(own, **cluster)).warnings)
+
+
+def test_an_old_node_that_outlasts_a_rollout_is_still_reported(upgraded):
+    live = upgraded(gcp())
+    (old,), live.finishes_rollouts = live.machines()[GPU], False
+    live.up(gcp({"renew": "1"}))
+    assert any(f"on {old}, any Pod" in text for text in live.up(gcp({"renew": "1"})).warnings)
+
+
+@pytest.mark.parametrize("held_runs", [1, 2])
+def test_a_zone_that_is_added_under_a_hold_does_not_roll_when_that_is_lifted(upgraded, held_runs):
+    live, zones = upgraded(gcp()), {"zones": [A, B], "replicas": 2}
+    for _ in range(held_runs):
+        live.up(gcp(zones | {"holdUpgrade": True}))
+    assert live.up(gcp(zones)).rolled == live.up(gcp(zones)).rolled == set()
+    assert live.up(gcp(zones | {"renew": "1"})).rolled == {GPU, "c-gpu-b"}
+
+
+def test_a_pool_with_no_node_and_no_template_is_not_taken_for_edited(released):
+    live = released(values := gcp({"autoscaling": {"min": 0, "max": 2}}))
+    live.remove_machine(*live.machines()[GPU])
+    live.items = [
+        each for each in live.items if each["kind"] != "GCPMachineTemplate" or GPU not in str(each["metadata"])
+    ]
+    live.up(values)
+    assert "cloud-platform" not in scopes(template_of(live, GPU))
+
+
+def test_a_hold_on_nutanix_does_not_hide_that_an_edit_has_rolled_the_pool(upgraded):
+    live = upgraded(nutanix())
+    live.up(nutanix({"holdUpgrade": True, "taints": [{"key": "a"}]}))
+    result = live.up(nutanix({"holdUpgrade": True}))
+    assert machine_of(live, "gpu")["memorySize"] == "16Gi" and "4 GiB" not in str(kept_back(result))
+
+
+def test_carens_autoscaler_may_not_run_beside_ours():
+    patch = {"kind": "NutanixClusterConfig", "merge": {"spec": {"addons": {"clusterAutoscaler": {}}}}}
+    scaled = {"autoscaling": {"min": 1, "max": 3}}
+    with pytest.raises(FleetError, match="two autoscalers"):
+        Management().run(nutanix(scaled, patches=[patch]))
+    assert Management().run(nutanix(scaled, patches=[patch], addons={"autoscaler": False})).of("Cluster")
+
+
+def test_a_mark_does_not_depend_on_a_secret():
+    def program(secret, **pool):
+        commands = {"preKubeadmCommands": [pulumi.Output.secret(secret)]}
+        patch = {"kind": "KubeadmConfigTemplate", "merge": {"spec": {"template": {"spec": commands}}}}
+        place = {"project": "acme-ml", "region": "us-central1", "machine_defaults": {"image": IMAGE}}
+        pools = {"cpu": {"zones": [A], "patches": [patch], **pool}}
+        GcpCluster("c", {**place, "kubernetes_version": "v1.36.8", "live_checks": False, "pools": pools})
+
+    def mark(secret):
+        live = Management()
+        for pool in {}, {"hold_upgrade": True, "machine_type": "n2-standard-8"}:
+            for item in live.items:
+                item["metadata"].get("annotations", {}).pop(MARK, None)
+            with live.in_use():
+                live.store(rows_of(mocks.run(functools.partial(program, secret, **pool))))
+        return live.named("MachineDeployment", CPU)["metadata"]["annotations"][MARK]
+
+    assert "digest" in mark("canary-1") and mark("canary-1") == mark("canary-2")
+
+
+def test_a_run_that_only_renders_yaml_warns_that_it_keeps_nothing_back(released):
+    (warning,) = released(gcp()).run(gcp() | {"kubernetes:renderYamlToDirectory": "out"}).warnings
+    assert "could replace nodes" in warning
+
+
+def test_an_installer_that_is_added_in_the_run_that_upgrades_is_refused(released):
+    plain = {"installDriver": False, "image": "projects/acme-ml/global/images/ubuntu-2404", "startupScript": None}
+    (live := released(template(**plain))).outputs["t"] = {"metadata": {}}
+    with pytest.raises(FleetError, match="run once without that edit"):
+        live.up(template(**plain | {"installDriver": True}))
+
+
+def test_metadata_is_compared_as_the_provider_stores_it(released):
+    live = released(values := template(overrides={"metadata": {"enable-oslogin": True}}))
+    live.outputs["t"]["metadata"]["enable-oslogin"] = "true"
+    assert ignores_metadata(live.up(values))

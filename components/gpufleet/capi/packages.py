@@ -118,4 +118,7 @@ def _check_expiry(key: str, at: At) -> None:
     if expiry <= datetime.now(UTC):
         at.error(Rule.PACKAGES, f"this key expired on {expiry.date()}, so no new node could install anything; {fix}")
     elif expiry <= datetime.now(UTC) + _NOTICE:
-        at.warn(Rule.PACKAGES, f"this key expires on {expiry.date()}, and no new node can join after that; {fix}")
+        at.warn(
+            Rule.PACKAGES,
+            f"this key expires on {expiry.date()}, and no new node can join after that; {fix}. That replaces the nodes",
+        )

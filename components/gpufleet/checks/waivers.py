@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from gpufleet.checks.report import At
+from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Lifted, Rule
 from gpufleet.values.wording import quoted, suggestion
 
@@ -11,6 +11,8 @@ from gpufleet.values.wording import quoted, suggestion
 @dataclass(frozen=True)
 class Waivers:
     rules: Sequence[Rule]
+    place: Place | None = None
+    """The machine whose `allow` these are, if it may lift problems that are reported elsewhere."""
 
     def refuse(self, at: At, rule: Rule, message: str, hint: str = "") -> None:
         """Reports what cannot work according to our dated facts: an error, or a warning if `allow` names the rule."""
@@ -21,7 +23,10 @@ class Waivers:
 
     def doubt(self, at: At, rule: Rule, message: str) -> None:
         """Reports what is only likely to fail: an error that names the `allow` which lifts it."""
-        self.refuse(at, rule, message, allow_hint(rule))
+        hint = allow_hint(rule)
+        if self.place and at.place.path[: len(self.place.path)] != self.place.path:
+            hint += f" in {'.'.join(map(str, self.place.path))}"
+        self.refuse(at, rule, message, hint)
 
 
 def allow_hint(rule: Rule) -> str:

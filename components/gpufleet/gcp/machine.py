@@ -84,7 +84,7 @@ def resolve_machine(args: GcpVmArgs, at: At, *, reserved: bool = False, is_node:
     scopes = [Lifted.GCP_MACHINE, *([Lifted.NODE, Lifted.GCP_NODE] if is_node else [Lifted.GCP_VMS, Lifted.VMS])]
     allowed = allowed_rules(args.get("allow", []), scopes, at.allow)
     described = [Rule.UNKNOWN_MACHINE_TYPE] if "capacity" in args else []
-    waivers = Waivers([*allowed, *described])
+    waivers = Waivers([*allowed, *described], at.place)
     hardware = resolve_hardware(args, waivers, at)
     provisioning = args.get("provisioning", Provisioning.STANDARD)
     # A standard VM that consumes a reservation is not bought on demand.

@@ -19,7 +19,14 @@ from gpufleet.values.trees import Json, digest, item_at, merged, value_at
 
 Path = Sequence[str]
 Finder = Callable[[Json, WantedSet], Iterator[Path]]
+ACCOUNT = ("template", "spec", "serviceAccounts")
+"""Where a VM's account is in the spec of a GCPMachineTemplate."""
+EXPOSED_CA_KEY = "any Pod can read the cluster's CA key with its node's account"
 _SCOPE = "https://www.googleapis.com/auth/"
+_EVERY_SCOPE = [f"{_SCOPE}cloud-platform"]
+_LIMITED_SCOPES = [f"{_SCOPE}{name}" for name in ("devstorage.read_only", "logging.write", "monitoring.write")]
+# This is what CAPG gives a machine that names no account.
+_CAPGS_ACCOUNT: Json = {"email": "default", "scopes": _EVERY_SCOPE}
 # The digest of install-kubernetes.sh as format 2 had it.
 _FIRST_INSTALLER = "5aa0d04808"
 _UNDER_CAREN = ("machine", "nutanix", "machineDetails")
@@ -50,13 +57,18 @@ class Change:
     """The key of the stack file that bears on it, in snake_case."""
 
 
+def account_exposes_ca_key(machine: Json, control_plane: Json | None) -> bool:
+    """Whether a worker may do all that an account may which can read the CA's key. Both are specs of templates."""
+    own, planes = (item_at(each, ACCOUNT) or _CAPGS_ACCOUNT for each in (machine, control_plane))
+    email = str(own.get("email", "default"))
+    is_default = email == "default" or email.endswith("-compute@developer.gserviceaccount.com")
+    return own.get("scopes") == _EVERY_SCOPE and (is_default or email == planes.get("email"))
+
+
 def _unlimited_scopes(live: Json, wanted: WantedSet) -> Iterator[Path]:
-    path = ("machine", "template", "spec", "serviceAccounts")
-    ours, every_scope = item_at(wanted.resolved.spec, path), [f"{_SCOPE}cloud-platform"]
-    limited = [f"{_SCOPE}{name}" for name in ("devstorage.read_only", "logging.write", "monitoring.write")]
-    # This is what CAPG gives a machine that names no account.
-    theirs = item_at(live, path) or {"email": "default", "scopes": every_scope}
-    if value_at(ours, "scopes") == limited and theirs == {**ours, "scopes": every_scope}:
+    path = ("machine", *ACCOUNT)
+    ours, theirs = item_at(wanted.resolved.spec, path), item_at(live, path) or _CAPGS_ACCOUNT
+    if value_at(ours, "scopes") == _LIMITED_SCOPES and theirs == {**ours, "scopes": _EVERY_SCOPE}:
         yield path
 
 
@@ -120,7 +132,7 @@ _API_TIMEOUTS = [
     (*BOOTSTRAP, part, "timeouts", "kubernetesAPICallSeconds") for part in ("initConfiguration", "joinConfiguration")
 ]
 CHANGES = (
-    Change(3, Reach.NEW_NODES, "any Pod can read the cluster's CA key with its node's account", _unlimited_scopes),
+    Change(3, Reach.NEW_NODES, EXPOSED_CA_KEY, _unlimited_scopes),
     Change(3, Reach.NEW_NODES, "no new node could install Kubernetes once its signing key expired", _first_installer),
     Change(3, Reach.NEW_NODES, "no new node could install Kubernetes with the expired key", _expired_signing_key),
     Change(3, Reach.NEW_NODES, "no second machine could join behind the internal endpoint", _no_join_steps),

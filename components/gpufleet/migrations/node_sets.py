@@ -11,17 +11,17 @@ from typing import Any
 
 from gpufleet.capi.diff.baseline import Baseline
 from gpufleet.capi.diff.keeping import WantedSet, wanted_sets, with_kept
-from gpufleet.capi.diff.marks import FORMAT, ClosedLeak, KeptSpec, KeptValue, Mark
+from gpufleet.capi.diff.marks import FORMAT, KeptSpec, KeptValue, Leak, Mark
 from gpufleet.capi.inline_secrets import AS_LIVE
-from gpufleet.capi.node_sets import Node, NodeSet
+from gpufleet.capi.node_sets import CONTROL_PLANE, Node, NodeSet
 from gpufleet.capi.objects import Manifests
 from gpufleet.capi.plain_objects import without_defaults
 from gpufleet.checks.references import Placeholder
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
-from gpufleet.migrations.changes import CHANGES, Change, Path, Reach
+from gpufleet.migrations.changes import ACCOUNT, CHANGES, EXPOSED_CA_KEY, Change, Path, Reach, account_exposes_ca_key
 from gpufleet.values.outputs import MASKED
-from gpufleet.values.trees import Json, digest, item_at, unequal_fields, value_at, with_item
+from gpufleet.values.trees import Json, digest, item_at, leaves, unequal_fields, value_at, with_item
 from gpufleet.values.wording import listing
 
 _MOST_FIELDS_NAMED = 5
@@ -48,10 +48,11 @@ def mark_node_sets(rendered: Manifests, resolved: Manifests, baseline: Baseline,
         key = wanted.declared.key
         if key in marks or key not in live_sets:
             continue
-        live = _with_missing_templates(live_sets[key], wanted)
+        nodes = baseline.nodes.get(key, ())
+        live = _with_missing_templates(live_sets[key], wanted, nodes)
         found = [_Difference(change, path) for change in CHANGES for path in change.find(live.spec, wanted)]
         leftovers = _leftovers(live, wanted, found, rendered)
-        if leftovers and wanted.renew is None and not (wanted.is_held and rendered.node_sets.can_hold):
+        if leftovers and wanted.renew is None and not wanted.is_held:
             _refuse(wanted, leftovers, at, can_hold=rendered.node_sets.can_hold and bool(live.pool))
         urgent = [each for each in found if each.change.reach is Reach.NEW_NODES]
         amended = live.spec
@@ -60,7 +61,7 @@ def mark_node_sets(rendered: Manifests, resolved: Manifests, baseline: Baseline,
             notices.append(_notice(wanted, each.change))
         if live.pool:
             amended_specs |= {(kinds[part], name): amended[part] for part, name in live.templates.items()}
-        leaks = _leaks(live, wanted, baseline.nodes.get(key, ()))
+        leaks = _leaks(live, amended, wanted, nodes, live_sets.get(CONTROL_PLANE))
         marks[key] = _mark(live, wanted, found, leaks, amended if leftovers else None)
     objects = []
     for item in baseline.objects:
@@ -79,15 +80,18 @@ def refuse_later_formats(baseline: Baseline, at: At) -> None:
         )
 
 
-def _with_missing_templates(live: NodeSet, wanted: WantedSet) -> NodeSet:
-    """A template's name is a hash of its spec, so one that has the wanted name need not be at hand to be known."""
-    same = [part for part, name in live.templates.items() if name == wanted.resolved.templates[part]]
+def _with_missing_templates(live: NodeSet, wanted: WantedSet, nodes: Sequence[Node]) -> NodeSet:
+    """Takes a deleted template from the file, if that is known to be the same or if no node was made from it.
+
+    A template's name is a hash of its spec, so one that has the wanted name need not be at hand to be known.
+    """
+    same = [part for part, name in live.templates.items() if name == wanted.resolved.templates[part] or not nodes]
     missing = {part: wanted.resolved.spec[part] for part in same if "missingTemplate" in live.spec[part]}
     return replace(live, spec=live.spec | missing)
 
 
 def _mark(
-    live: NodeSet, wanted: WantedSet, found: Sequence[_Difference], leaks: Sequence[ClosedLeak], unedited: Json | None
+    live: NodeSet, wanted: WantedSet, found: Sequence[_Difference], leaks: Sequence[Leak], unedited: Json | None
 ) -> Mark:
     """Returns a set's first mark. `unedited` is the spec to keep, if the file has been edited and gives another."""
 
@@ -100,22 +104,51 @@ def _mark(
     rolls = urgent and not live.pool
     if rolls or not (waiting or live.templates != wanted.resolved.templates):
         return Mark(fixed=fixed)
-    spec = unedited or with_kept(wanted.resolved.spec, [*fixed, *waiting])
-    return Mark(kept=KeptSpec(digest(spec), live.templates, waiting, leaks), fixed=fixed)
+    spec = with_kept(wanted.resolved.spec, [*fixed, *waiting])
+    kept = _digest_without_secrets(unedited, spec) if unedited else digest(spec)
+    return Mark(kept=KeptSpec(kept, live.templates, waiting, leaks), fixed=fixed)
 
 
-def _leaks(live: NodeSet, wanted: WantedSet, nodes: Sequence[Node]) -> tuple[ClosedLeak, ...]:
-    """Returns the urgent fixes to a machine that the set's template or any of its nodes lacks.
+def _digest_without_secrets(live: Json, wanted: Json) -> str:
+    """Returns the digest of a live spec with the file's markers in place of its secrets, which are live in clear.
+
+    If an edit has moved a secret, we cannot tell where it is. The result then matches no spec.
+    """
+
+    def masked(theirs: Any, ours: Any) -> Any:
+        if isinstance(theirs, dict) and isinstance(ours, dict):
+            return {key: masked(child, ours.get(key)) for key, child in theirs.items()}
+        if isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
+            return list(map(masked, theirs, ours))
+        return ours if _is_unknown(ours) else theirs
+
+    spec = masked(live, wanted)
+    has_every_marker = sum(map(_is_unknown, leaves(spec))) == sum(map(_is_unknown, leaves(wanted)))
+    return digest(spec) if has_every_marker else ""
+
+
+def _is_unknown(value: object) -> bool:
+    return isinstance(value, Placeholder) or value in (MASKED, AS_LIVE)
+
+
+def _leaks(
+    live: NodeSet, amended: Json, wanted: WantedSet, nodes: Sequence[Node], control_plane: NodeSet | None
+) -> tuple[Leak, ...]:
+    """Returns each unsafe account that a pool's template or any of its nodes has, and that the file no longer gives.
 
     The nodes count too, since a run that was cut short may have mended the template and stored no mark.
     """
+    if not live.pool or not (ours := item_at(wanted.resolved.spec["machine"], ACCOUNT)):
+        return ()
     machines = [live.spec["machine"], *({"template": {"spec": node.spec}} for node in nodes if node.spec)]
+    planes_machine = control_plane.spec["machine"] if control_plane else None
     leaks = {}
-    for change in (each for each in CHANGES if each.reach is Reach.NEW_NODES):
-        for machine in machines:
-            for path in change.find({"machine": machine}, wanted):
-                leaks[path] = ClosedLeak(path, digest(item_at(wanted.resolved.spec, path)), str(change.note))
-    return tuple(leak for path, leak in leaks.items() if path[0] == "machine")
+    for machine in machines:
+        account = item_at(machine, ACCOUNT)
+        if account != ours and account_exposes_ca_key(machine, planes_machine):
+            is_closed = item_at(amended["machine"], ACCOUNT) != account
+            leaks[digest(account)] = Leak(ACCOUNT, digest(account), EXPOSED_CA_KEY, is_closed)
+    return tuple(leaks.values())
 
 
 def _kept_value(difference: _Difference, live: NodeSet, wanted: WantedSet) -> KeptValue:
@@ -148,7 +181,7 @@ def _with_unknowns_from(live: Any, ours: Any) -> Any:
         return {key: _with_unknowns_from(live.get(key), child) for key, child in ours.items()}
     if isinstance(ours, list) and isinstance(live, list) and len(ours) == len(live):
         return list(map(_with_unknowns_from, live, ours))
-    return live if isinstance(ours, Placeholder) or ours in (MASKED, AS_LIVE) else ours
+    return live if _is_unknown(ours) else ours
 
 
 def _refuse(wanted: WantedSet, fields: Sequence[str], at: At, *, can_hold: bool) -> None:

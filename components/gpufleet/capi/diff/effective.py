@@ -50,7 +50,9 @@ def _with_kept_templates_updated(cluster: Manifests, baseline: Baseline) -> Mani
     A machine template cannot be updated, so one that lacks an urgent fix is deleted first, and then made again.
     """
     kept = [mark.kept for mark in baseline.marks.values() if mark.kept]
-    leaks = {spec.templates.get("machine"): spec.leaks for spec in kept}
+    closed = {
+        spec.templates.get("machine"): [each for each in spec.leaks if each.is_closed_for_new_nodes] for spec in kept
+    }
     names = {name for spec in kept for name in spec.templates.values()}
     changed = {}
     for item in cluster.objects:
@@ -58,6 +60,6 @@ def _with_kept_templates_updated(cluster: Manifests, baseline: Baseline) -> Mani
             continue
         live = baseline.find(item.kind, item.name)
         is_machine = item.kind == cluster.settings.infrastructure.template_kind
-        is_leaky = live and is_machine and not all(leak.is_closed_in(live["spec"]) for leak in leaks.get(item.name, ()))
+        is_leaky = live and is_machine and any(leak.is_in(live["spec"]) for leak in closed.get(item.name, ()))
         changed[item] = replace(item, frozen=(), deletes_first=Deletion.of(live) if live and is_leaky else None)
     return cluster.with_objects(changed)

@@ -5,12 +5,13 @@ that spec, the set keeps its templates' names and its old values. An edit that r
 `renew`, gives them everything that was kept back.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from gpufleet.capi.control_plane_settings import ControlPlaneSettings
 from gpufleet.capi.diff.baseline import Baseline
-from gpufleet.capi.diff.marks import ClosedLeak, KeptSpec, KeptValue, Mark
+from gpufleet.capi.diff.marks import KeptSpec, KeptValue, Leak, Mark
 from gpufleet.capi.node_sets import CONTROL_PLANE, Node, NodeSet
 from gpufleet.capi.objects import KeptBack, Manifests
 from gpufleet.capi.pool import Pool
@@ -29,10 +30,8 @@ class WantedSet:
     """The same, with each Output's value in its place."""
     owner: Pool | ControlPlaneSettings
     name: str
-
-    @property
-    def is_held(self) -> bool:
-        return isinstance(self.owner, Pool) and self.owner.held
+    is_held: bool
+    """Whether a hold keeps its nodes through any edit."""
 
     @property
     def renew(self) -> str | None:
@@ -51,18 +50,24 @@ def wanted_sets(rendered: Manifests, resolved: Manifests) -> Iterator[WantedSet]
     pools = {pool.first_name: pool for pool in rendered.pools}
     for declared, known in zip(backend.declared_in(rendered), backend.declared_in(resolved), strict=True):
         if pool := pools.get(declared.pool or ""):
-            yield WantedSet(declared, known, pool, f"{entry}/{pool.name}")
+            yield WantedSet(declared, known, pool, f"{entry}/{pool.name}", is_held=pool.held and backend.can_hold)
         else:
-            yield WantedSet(declared, known, rendered.control_plane, f"{entry}/{CONTROL_PLANE}")
+            yield WantedSet(declared, known, rendered.control_plane, f"{entry}/{CONTROL_PLANE}", is_held=False)
 
 
 def keep_back(rendered: Manifests, resolved: Manifests, baseline: Baseline) -> Manifests:
     """Returns the cluster with each set as its mark keeps it, and with the marks that this run will store."""
     sets, kept_back = {}, list(rendered.kept_back)
-    for wanted in wanted_sets(rendered, resolved):
+    wanted_now = list(wanted_sets(rendered, resolved))
+    live = {each.key: each for each in rendered.node_sets.found_in(rendered.settings.name, baseline.objects)}
+    for wanted in wanted_now:
         key = wanted.declared.key
-        nodes = baseline.nodes.get(key, ())
-        sets[key], mark = _decide(wanted, baseline.marks.get(key, Mark()), nodes)
+        nodes, mark = baseline.nodes.get(key, ()), baseline.marks.get(key, Mark())
+        if key not in live and wanted.is_held:
+            mark = _mark_of_a_new_zone(wanted, wanted_now, baseline)
+        elif key in live and mark.kept and not mark.kept.templates:
+            mark = replace(mark, kept=replace(mark.kept, templates=live[key].templates))
+        sets[key], mark = _decide(wanted, mark, nodes)
         kept_back += _describe(wanted, mark, nodes)
     return replace(rendered.node_sets.written_to(rendered, sets), kept_back=_merged_by_pool(kept_back))
 
@@ -74,17 +79,31 @@ def with_kept(spec: Json, values: Sequence[KeptValue]) -> Json:
     return spec
 
 
+def _mark_of_a_new_zone(wanted: WantedSet, every_set: Sequence[WantedSet], baseline: Baseline) -> Mark:
+    """A held pool's new zone copies another zone's templates, and so goes without all that those go without."""
+    for other in (each for each in every_set if each.owner is wanted.owner):
+        kept = baseline.marks.get(other.declared.key, Mark()).kept
+        if kept and kept.left_behind is None and _digest_with(other, kept.values) == kept.digest:
+            return Mark(kept=replace(kept, digest=_digest_with(wanted, kept.values), templates={}))
+    return Mark()
+
+
+def _digest_with(wanted: WantedSet, values: Sequence[KeptValue]) -> str:
+    """Returns the digest of the spec that the file gives, with those of the old values that it still leaves to us."""
+    return digest(with_kept(wanted.resolved.spec, list(filter(wanted.leaves_to_us, values))))
+
+
 def _decide(wanted: WantedSet, mark: Mark, nodes: Sequence[Node]) -> tuple[NodeSet, Mark]:
     """Returns the set to apply, and its new mark."""
     fixed = tuple(_track_fixed(wanted, value, nodes) for value in mark.fixed)
     values = [value for value in fixed if value.left_behind is None]
-    templates, kept = wanted.declared.templates, mark.kept
+    templates, kept = _unused_names(wanted, mark.kept), mark.kept
     if kept and _is_within_reach(kept.left_behind, nodes):
         waiting = [value for value in kept.values if wanted.leaves_to_us(value)]
-        is_edited = digest(with_kept(wanted.resolved.spec, [*values, *waiting])) != kept.digest
+        is_edited = _digest_with(wanted, [*values, *waiting]) != kept.digest
         if not is_edited and not _is_renewed(wanted, kept, nodes):
             values += waiting
-            templates = kept.templates
+            templates = kept.templates or templates
             kept = replace(kept, left_behind=None, renew=kept.renew if wanted.is_held else wanted.renew or kept.renew)
         elif kept.left_behind is None and not wanted.is_held:
             kept = replace(kept, left_behind=_generations(nodes))
@@ -92,6 +111,18 @@ def _decide(wanted: WantedSet, mark: Mark, nodes: Sequence[Node]) -> tuple[NodeS
     mark = Mark(renew=renew, kept=kept, fixed=fixed)
     spec = with_kept(wanted.declared.spec, values)
     return replace(wanted.declared, spec=spec, templates=templates, mark=mark.to_json()), mark
+
+
+def _unused_names(wanted: WantedSet, kept: KeptSpec | None) -> Mapping[str, Any]:
+    """Returns the names for the templates that the file gives.
+
+    A name is a hash of a spec. But a machine template whose leak was closed has new content under its old name, and
+    cannot be changed back. So if the file comes to give that old spec again, it gets another name.
+    """
+    name = wanted.resolved.templates.get("machine")
+    if not kept or not kept.leaks or name != kept.templates.get("machine"):
+        return wanted.declared.templates
+    return {**wanted.declared.templates, "machine": f"{str(name).rpartition('-')[0]}-{digest(name)}"}
 
 
 def _track_fixed(wanted: WantedSet, value: KeptValue, nodes: Sequence[Node]) -> KeptValue:
@@ -122,23 +153,24 @@ def _generations(nodes: Sequence[Node]) -> list[str]:
     return sorted({node.generation for node in nodes})
 
 
-def _exposed(leak: ClosedLeak, nodes: Sequence[Node]) -> list[str]:
-    """The names of the nodes that were made before this leak was closed."""
-    return [node.name for node in nodes if node.spec and not leak.is_closed_in({"template": {"spec": node.spec}})]
+def _exposed(leak: Leak, nodes: Sequence[Node]) -> list[str]:
+    """The names of the nodes that have this leak."""
+    return [node.name for node in nodes if node.spec and leak.is_in({"template": {"spec": node.spec}})]
 
 
 def _describe(wanted: WantedSet, mark: Mark, nodes: Sequence[Node]) -> Iterator[KeptBack]:
     for value in mark.fixed:
         if value.note and value.left_behind is None:
             yield KeptBack(wanted.name, value.note, _how_to_take(value))
-    if not mark.kept or mark.kept.left_behind is not None:
+    if not mark.kept:
         return
     for value in mark.kept.values:
-        if value.note and wanted.leaves_to_us(value):
+        if value.note and wanted.leaves_to_us(value) and mark.kept.left_behind is None:
             yield KeptBack(wanted.name, value.note, _HOW_TO_TAKE)
     for leak in mark.kept.leaks:
-        if exposed := _exposed(leak, nodes):
-            yield KeptBack(wanted.name, leak.note, _HOW_TO_TAKE, exposed)
+        # The file gives that value again only once it is safe, such as when the control plane has another account.
+        if (exposed := _exposed(leak, nodes)) and not leak.is_in(wanted.resolved.spec["machine"]):
+            yield KeptBack(wanted.name, leak.note, _how_to_close(wanted, mark.kept), exposed)
 
 
 def _merged_by_pool(kept_back: Sequence[KeptBack]) -> list[KeptBack]:
@@ -147,6 +179,12 @@ def _merged_by_pool(kept_back: Sequence[KeptBack]) -> list[KeptBack]:
     for change in kept_back:
         exposed.setdefault((change.name, change.problem, change.fix), []).extend(change.exposed_nodes)
     return [KeptBack(*words, sorted(nodes)) for words, nodes in exposed.items()]
+
+
+def _how_to_close(wanted: WantedSet, kept: KeptSpec) -> str:
+    if kept.left_behind is not None:
+        return "the rollout that is under way replaces them"
+    return f"lift the hold first. Then {_HOW_TO_TAKE}" if wanted.is_held else _HOW_TO_TAKE
 
 
 def _how_to_take(fixed: KeptValue) -> str:

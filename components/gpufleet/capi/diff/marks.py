@@ -1,7 +1,7 @@
 """What gpufleet records on each set of nodes: which release last saw it, and which of our changes it goes without.
 
 A mark is stored as JSON in an annotation of the object that it describes, so that one request writes both. It is part
-of the stored format: a field may be added, but none may be renamed or given another meaning.
+of the stored format, so any change to its fields needs a new `FORMAT`.
 """
 
 import dataclasses
@@ -35,17 +35,20 @@ class KeptValue:
 
 
 @dataclass(frozen=True)
-class ClosedLeak:
-    """An urgent fix that a set's template has, and that the nodes which ran before it lack."""
+class Leak:
+    """An unsafe value that a set's old machines have. Only replacing a machine removes it."""
 
     path: Sequence[str]
+    """Where it is in the spec of a machine template."""
     digest: str
-    """Of the value at that path in a machine that has the fix."""
+    """Of the unsafe value."""
     note: str
+    is_closed_for_new_nodes: bool = True
+    """False if the set's template keeps the value too, because the user's own fix waits under a hold."""
 
-    def is_closed_in(self, template: Json) -> bool:
-        """Whether the spec of a machine template has the fix."""
-        return digest(item_at({"machine": template}, self.path)) == self.digest
+    def is_in(self, template: Json) -> bool:
+        """Whether the spec of a machine template has the unsafe value."""
+        return digest(item_at(template, self.path)) == self.digest
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,9 @@ class KeptSpec:
     digest: str
     """Of the spec that the file gives with `values` in it. Another digest means that the user has edited the file."""
     templates: Mapping[str, str] = field(default_factory=dict)
+    """By part, the names that its templates keep. It is empty until the first run after a hold has named them."""
     values: Sequence[KeptValue] = ()
-    leaks: Sequence[ClosedLeak] = ()
+    leaks: Sequence[Leak] = ()
     renew: str | None = None
     """The digest of the `renew` that the set had when it was kept."""
     left_behind: Sequence[str] | None = None
@@ -105,7 +109,7 @@ def from_annotation(text: object) -> Any:
 
 
 def _kept_spec(data: Json) -> KeptSpec:
-    leaks = tuple(ClosedLeak(**leak) for leak in data.get("leaks", ()))
+    leaks = tuple(Leak(**leak) for leak in data.get("leaks", ()))
     return dataclasses.replace(KeptSpec(**data), values=_values(data.get("values", ())), leaks=leaks)
 
 

@@ -5,12 +5,14 @@ user's part. For as long as the file gives that same digest, Pulumi ignores the 
 for any other reason gets today's installer.
 """
 
+import json
+
 import pulumi
 
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.template.boot import without_installer
-from gpufleet.pulumi_internals import block_on, stored_outputs, value_of
+from gpufleet.pulumi_internals import block_on, may_read_what_is_live, stored_outputs, value_of
 from gpufleet.values.outputs import as_output
 from gpufleet.values.trees import Json, digest
 
@@ -21,7 +23,8 @@ _SCRIPT = "startup-script"
 
 def digest_of_users_part(metadata: Json | None) -> str:
     """Returns the digest of a template's metadata, apart from our installer."""
-    written = {key: str(value) for key, value in (metadata or {}).items()}
+    # The provider stores every value as text.
+    written = {key: each if isinstance(each, str) else json.dumps(each) for key, each in (metadata or {}).items()}
     return digest({key: without_installer(text) if key == _SCRIPT else text for key, text in written.items()})
 
 
@@ -35,7 +38,7 @@ def checked_for_edits(live: "pulumi.Output[Json | None]", wanted: Json, place: P
     """Refuses an edit to metadata that was ignored, which happens only in the first run that records a digest."""
 
     def compare(both: Json, at: At) -> None:
-        if not both["live"]:
+        if both["live"] is None and not may_read_what_is_live():
             return
         if digest_of_users_part(both["live"]) != digest_of_users_part(both["wanted"]):
             at.error(

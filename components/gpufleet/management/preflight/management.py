@@ -47,6 +47,11 @@ class Management:
         if key is not None and key in _BY_PROVIDER:
             return _BY_PROVIDER[key]
         config = config or block_on(provider_config(provider))
+        if config.get("renderYamlToDirectory"):
+            pulumi.log.warn(
+                "with renderYamlToDirectory nothing live is read, so no pool is held and nothing is kept back. "
+                f"After an upgrade of gpufleet, applying this YAML could replace nodes [{Rule.LIVE_CHECK}]"
+            )
         has_server = not config.get("renderYamlToDirectory") and pulumi.UNKNOWN not in config.values()
         management = Management(config) if has_server else None
         return management if key is None else _BY_PROVIDER.setdefault(key, management)

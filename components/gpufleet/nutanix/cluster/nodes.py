@@ -77,7 +77,7 @@ def resolve_node_machine(
         missing_at=at if settings.is_adopted else at.entry.machine_defaults,
         location=domain.location if domain else None,
     )
-    waivers = Waivers(allowed_rules(args.get("allow", []), [Lifted.NODE, Lifted.NUTANIX_NODE], at.allow))
+    waivers = Waivers(allowed_rules(args.get("allow", []), [Lifted.NODE, Lifted.NUTANIX_NODE], at.allow), at.place)
     check_built_in_driver(machine, waivers, Rule.KERNEL_MODULES, at)
     if machine.own_image:
         system = resolve_system(args.get("os"), machine.own_image.target.system, waivers, at, at.image_ref)

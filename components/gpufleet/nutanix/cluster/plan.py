@@ -40,6 +40,7 @@ from gpufleet.nutanix.cluster.args import (
     NutanixControlPlaneArgs,
 )
 from gpufleet.nutanix.cluster.capx import CAPX, DEFAULT_CLASS
+from gpufleet.nutanix.cluster.edits import config_of
 from gpufleet.nutanix.cluster.failure_domains import (
     UNCHANGING_DOMAIN,
     FailureDomain,
@@ -231,6 +232,12 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
 
 def check_rendered(plan: ClusterPlan, manifests: Manifests, at: At) -> None:
     check_patches(manifests, plan.control_plane_waivers, at)
+    if "clusterAutoscaler" in map_at(config_of(manifests.cluster.body), "addons") and manifests.names_of("Deployment"):
+        at.patches.error(
+            Rule.AUTOSCALER,
+            "this asks for CAREN's autoscaler, and two autoscalers would fight; remove that, or set "
+            "`addons.autoscaler: false`",
+        )
     for _, patched in manifests.patched:
         machines = (map_at(patched.final, f"spec.{start}nutanix.machineDetails") for start in ("", "controlPlane."))
         if patched.steps and any({"image", "imageLookup"} <= each.keys() for each in machines):
