@@ -31,6 +31,8 @@ ZONE, OTHER_ZONE = "us-central1-a", "us-central1-b"
 # For tests that are not about GPUs, and need not wait for the operator.
 NO_OPERATOR = {"addons": {"gpuOperator": {"enabled": False}}, "controlPlane": {"zones": [ZONE]}}
 PROGRAM = (samples.ROOT / "__main__.py").read_text()
+# Pulumi shows a user no step of these.
+ENGINES_OWN = ("pulumi:pulumi:Stack", "pulumi:providers:pulumi")
 # Kubernetes writes these, and they would go with the namespace.
 NOT_OURS = ("events", "namespaces")
 
@@ -60,11 +62,7 @@ class Run:
         steps = []
         for line in self.events.splitlines():
             step = json.loads(line).get("resourcePreEvent", {}).get("metadata")
-            if (
-                step
-                and step["op"] in ("create", "update", "delete", "replace")
-                and step["type"] != "pulumi:pulumi:Stack"
-            ):
+            if step and step["op"] in ("create", "update", "delete", "replace") and step["type"] not in ENGINES_OWN:
                 steps.append(f"{step['op']} {step['type'].rpartition(':')[2]} {step['urn'].rpartition('::')[2]}")
         return steps
 

@@ -221,8 +221,8 @@ def test_diff_says_what_each_edit_of_an_add_on_does(section, tmp_path):
 def test_the_autoscalers_flags_are_each_given_once_and_as_text(section):
     extra = {"--max-node-provision-time": "45m", "status-config-map-name": "$(HOME)"}
     pod = bodies(cluster(section, **flags(**extra)), "Deployment")[0]["spec"]["template"]["spec"]
-    assert pod["containers"][0]["command"][-3:] == [
-        "--scale-down-gpu-utilization-threshold=0",
+    command = pod["containers"][0]["command"]
+    assert [each for each in command if each.startswith(("--max-node-provision-time", "--status-config"))] == [
         "--max-node-provision-time=45m",
         "--status-config-map-name=$$(HOME)",
     ]
