@@ -103,8 +103,8 @@ class Stack:
 
     def add_gcp_cluster(self, **changes):
         own = {"project": self.id, "namespace": self.id, "deletionProtection": False, "createTimeoutSeconds": 300}
-        # One control-plane machine is quicker than the default of three.
-        own |= {"deleteTimeoutSeconds": 300, "controlPlane": {"replicas": 1}}
+        # Both are quicker than the defaults, and many tests are about faults that a live check would find first.
+        own |= {"deleteTimeoutSeconds": 300, "controlPlane": {"replicas": 1}, "liveChecks": False}
         self.edit_gcp(**merged(samples.gcp_cluster(**own), changes))
 
     def nutanix_cluster(self, **changes):
@@ -179,11 +179,11 @@ class Stack:
         process.communicate()
         self.pulumi("cancel", "--yes")
 
-    def by_hand(self, *arguments, stdin=None):
+    def by_hand(self, *arguments, stdin=None, may_fail=False):
         """Runs kubectl on the management cluster, in this stack's namespace."""
         command = [self.sandbox.folder / "bin/kubectl", "--context", CONTEXT, "-n", self.id, *arguments]
         done = subprocess.run(command, env=self.environment, input=stdin, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
+        assert done.returncode == 0 or may_fail, done.stderr
         return done.stdout
 
     def rendered_by_someone_else(self):

@@ -190,7 +190,7 @@ def test_under_a_shared_vpc_capg_only_reads_the_host_project(new_stack):
         stack.sandbox.compute.create(f"/compute/v1/projects/{host}/{collection}", body)
     before = stack.sandbox.project(host)
     network = {"hostProject": host, "name": "shared", "subnet": "ml", "egress": "existing-nat"}
-    stack.add_gcp_cluster(**NO_OPERATOR, pools=None, network=network)
+    stack.add_gcp_cluster(**NO_OPERATOR, pools=None, network=network, liveChecks=None)
     stack.up()
     (vm,) = sent(stack, "instances")
     assert vm["networkInterfaces"][0]["subnetwork"] == f"projects/{host}/regions/us-central1/subnetworks/ml"

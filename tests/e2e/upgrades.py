@@ -22,7 +22,8 @@ def released_stack(new_stack, commit):
         "gpu": {"sharing": {"timeSlices": 2}, "provisioning": "spot"},
         "cpu": {"zones": [ZONE], "autoscaling": {"min": 1, "max": 2}},
     }
-    stack.add_gcp_cluster(pools=pools, controlPlane=None, deletionProtection=True, createTimeoutSeconds=600)
+    defaults = {"controlPlane": None, "liveChecks": None}
+    stack.add_gcp_cluster(pools=pools, **defaults, deletionProtection=True, createTimeoutSeconds=600)
     edge = stack.nutanix_cluster(namespace=stack.id, wait=False, deletionProtection=False)
     stack.set({"gpufleet:nutanixClusters": {"edge": edge}, "gpufleet:credentials": {"prism": {"username": "admin"}}})
     stack.set_secret("gpufleet:credentials.prism.password", samples.CANARY)

@@ -330,3 +330,17 @@ def test_a_group_is_protected_with_all_that_hangs_on_it(keys, protected):
     guard, manager = result.one("DeletionGuard"), result.one("InstanceGroupManager")
     assert guard.request.protect == manager.request.protect == protected
     assert result.needs(guard) == {each.urn for each in result.resources if each.request.custom}
+
+
+def test_diff_says_what_renew_may_need_and_nothing_while_the_pool_is_held():
+    (change,) = changes_between(stack(gcp()), stack(gcp(**pool(renew="1"))))
+    assert (change.actions, change.spare_gpus) == (["renew"], 1)
+    held = gcp(**pool(holdUpgrade=True))
+    assert not any(
+        each.actions for each in changes_between(stack(held), stack(gcp(**pool(holdUpgrade=True, renew="1"))))
+    )
+
+
+def test_a_whole_object_that_goes_is_named_and_not_spelt_out():
+    (change,) = changes_between(stack(gcp()), stack(gcp(controlPlane={"healthCheck": False})))
+    assert change.reasons == ["healthCheck is removed"]

@@ -167,9 +167,10 @@ def test_a_first_cluster_is_protected_and_has_its_own_name_unless_it_is_a_trial(
     assert "This is a trial" in (folders[2] / "Pulumi.dev.yaml").read_text()
 
 
-def test_a_name_that_cannot_be_one_writes_nothing(cli, tmp_path):
-    ran = cli("init", "gcp", tmp_path / "new", *GCP, "--name", "My Cluster")
-    assert ran.code == 2 and "not a valid name" in ran.err and not (tmp_path / "new").exists()
+@pytest.mark.parametrize("name", ["My Cluster", "", "a" * 17, "a" * 72])
+def test_a_name_that_cannot_be_one_writes_nothing(cli, tmp_path, name):
+    ran = cli("init", "gcp", tmp_path / "new", *GCP, "--name", name)
+    assert ran.code == 2 and "--name takes at most 16" in ran.err and not (tmp_path / "new").exists()
 
 
 def test_the_key_is_announced(cli, tmp_path):

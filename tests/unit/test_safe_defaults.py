@@ -101,6 +101,7 @@ def test_a_chart_that_could_block_every_job_draws_a_warning():
 
     untainted = {"cpu": {"zones": ["us-central1-a"]}}
     assert warned({"version": "0.14.2"}, {}) and warned({"version": "0.16.0"}, untainted)
+    assert warned({"version": "0.14.2", "values": {"tolerations": []}}, {})
     assert not warned({"version": "0.14.2"}, untainted)
     assert not warned(
         {"version": "0.14.2", "values": {"controllerManager": {"tolerations": [{"operator": "Exists"}]}}}, {}

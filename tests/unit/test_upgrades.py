@@ -5,8 +5,11 @@ Each stack is first declared by the code of format 2, with no `edition`, and the
 
 import functools
 import json
+from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import pulumi
+import pysequoia
 import pytest
 
 from gpufleet import FleetError, GcpCluster
@@ -407,3 +410,21 @@ def test_metadata_is_compared_as_the_provider_stores_it(released):
     live = released(values := template(overrides={"metadata": {"enable-oslogin": True}}))
     live.outputs["t"]["metadata"]["enable-oslogin"] = "true"
     assert ignores_metadata(live.up(values))
+
+
+def test_stock_nodes_keep_running_and_new_ones_get_the_installer_and_the_renewed_key(released, monkeypatch):
+    def stock(key):
+        mirror = {"packageMirror": "https://packages.invalid/k8s", "packageSigningKey": str(key)}
+        return gcp(machineDefaults={"image": None, "os": "ubuntu-24.04"}, **mirror)
+
+    expired, renewed = (pysequoia.Cert.generate("packages", validity_seconds=seconds) for seconds in (1, 10**9))
+    later = SimpleNamespace(now=lambda zone: datetime.now(zone) + timedelta(minutes=5))
+    for module in "capi.packages", "migrations.changes":
+        monkeypatch.setattr(f"gpufleet.{module}.datetime", later)
+    live = released(stock(expired))
+    with pytest.raises(FleetError, match="this key expired"):
+        live.up(stock(expired))
+    assert live.up(stock(renewed)).rolled == {PLANE}
+    reference = live.named("MachineDeployment", GPU)["spec"]["template"]["spec"]["bootstrap"]["configRef"]
+    files = str(live.named(reference["kind"], reference["name"])["spec"])
+    assert "fetch_key_of_minor" in files and str(renewed).splitlines()[-3] in files

@@ -83,7 +83,7 @@ def warn_of_charts_that_cannot_run(charts: Sequence[Chart], pools: Sequence[Pool
 
 def _has_key(values: object, key: str) -> bool:
     if isinstance(values, dict):
-        return key in values or any(_has_key(child, key) for child in values.values())
+        return bool(values.get(key)) or any(_has_key(child, key) for child in values.values())
     return isinstance(values, list) and any(_has_key(item, key) for item in values)
 
 

@@ -37,5 +37,7 @@ def require(credentials: CredentialsArgs | None, at: At, *keys: str) -> Credenti
     credentials = credentials or {}
     if missing := [key for key in keys if key not in credentials]:
         names = listing((f"`{camel_case(key)}`" for key in missing), "and")
-        at.reject(Rule.CREDENTIALS, f"these credentials need {names}; add what is missing")
+        command = f"pulumi config set --secret --path gpufleet:credentials.NAME.{camel_case(missing[-1])}"
+        fix = f", as in: {command}" if at.report.source.has_sections else ""
+        at.reject(Rule.CREDENTIALS, f"these credentials need {names}; add what is missing{fix}")
     return dict.fromkeys(keys, "") | credentials  # type: ignore[return-value]

@@ -24,7 +24,7 @@ SourceOption = Annotated[
     str | None, typer.Option(help="A wheel, folder or git URL of gpufleet. Default: where this copy came from.")
 ]
 NameOption = Annotated[
-    str | None, typer.Option(help="The cluster's name in its cloud. Default: the folder's, with a random end.")
+    str | None, typer.Option(help="Names the cluster and its accounts. Default: the folder's, with a random end.")
 ]
 TrialFlag = Annotated[
     bool, typer.Option("--trial", help="One control-plane machine instead of three, and no deletion protection.")

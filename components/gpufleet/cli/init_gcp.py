@@ -17,7 +17,7 @@ from gpufleet.cli.init import (
 from gpufleet.gcp.offers import offers_of
 from gpufleet.starter.errors import StarterError
 from gpufleet.starter.gcp import GcpAnswers
-from gpufleet.starter.project import Choices, new_name
+from gpufleet.starter.project import Choices, cluster_name
 from gpufleet.values.wording import listing, quoted
 
 
@@ -37,7 +37,7 @@ def gcp(
 ) -> None:
     """Write a Pulumi project with a GPU cluster on Google Cloud."""
     ask = Questions(takes_defaults=yes)
-    choices = Choices(context, name or new_name(folder), is_trial=trial)
+    choices = Choices(context, cluster_name(name, folder), is_trial=trial)
     answers = GcpAnswers(ask.answer("project", project), choices, makes_accounts=access)
     ((model, accelerator),) = wanted_gpus(ask.answer("gpu", gpu, short_names, "l4"), count)
     offers = [offer for offer in offers_of(model, accelerator) if count in (None, offer.hardware.gpu_count)]

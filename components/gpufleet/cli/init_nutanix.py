@@ -28,7 +28,7 @@ from gpufleet.nutanix.prism.lookup import Lookup
 from gpufleet.pins import pins
 from gpufleet.starter.errors import StarterError
 from gpufleet.starter.nutanix import NutanixAnswers
-from gpufleet.starter.project import Choices, new_name
+from gpufleet.starter.project import Choices, cluster_name
 
 _VERSION = re.compile(r"(?<![0-9.])1\.[0-9]{2}\.[0-9]+")
 
@@ -86,7 +86,7 @@ def nutanix(
             f"like ubuntu-2404-kube-{pins().kubernetes_version}"
         )
     answers = NutanixAnswers(
-        choices=Choices(context, name or new_name(folder), is_trial=trial),
+        choices=Choices(context, cluster_name(name, folder), is_trial=trial),
         url=url,
         ca_bundle=bundle,
         insecure=insecure,

@@ -96,8 +96,9 @@ def _edited(old: MachineSet, new: MachineSet) -> Change:
     if effects and Action.ROLL not in change.actions:
         change.actions += [] if Action.UPDATE in change.actions else [Action.UPDATE]
         change.effects += effects
-    if new.renew not in (None, old.renew) and Action.ROLL not in change.actions:
+    if new.renew not in (None, old.renew) and Action.ROLL not in change.actions and new.on_change is not Action.HELD:
         change.actions.append(Action.RENEW)
+        change.spare_gpus += sum(new.surge.values()) * new.cards.count if new.cards else 0
         change.effects.append("`renew` replaces its nodes if `gpufleet status` lists anything as kept back from them")
     if old.name != new.name:
         change.renamed_from = old.name

@@ -28,6 +28,10 @@ class Difference:
     new: object
 
     def __str__(self) -> str:
+        if self.new is None and _is_an_object(self.old):
+            return f"{self.name} is removed"
+        if self.old is None and _is_an_object(self.new):
+            return f"{self.name} is added"
         old, new = redacted(self.old, self.name), redacted(self.new, self.name)
         if not isinstance(old, Hidden) and not isinstance(new, Hidden):
             if isinstance(old, str) and isinstance(new, str) and brief(old) == brief(new):
@@ -53,6 +57,11 @@ def differences(old: object, new: object, name: str = "") -> Iterator[Difference
         yield from differences(old_pairs, new_pairs, name)
     else:
         yield Difference(name, old, new)
+
+
+def _is_an_object(value: object) -> bool:
+    """Whether this is a whole Kubernetes object, which is too long to show."""
+    return isinstance(value, Mapping) and "apiVersion" in value
 
 
 def _by_name(value: object) -> dict[str, object]:

@@ -16,8 +16,10 @@ _OF_THE_KEY = (
 )
 _OWN_ACCOUNTS = """\
       # Cluster API acts as its own identity, unless `credentials` names a key under gpufleet:credentials.
-      # Machines run as the project's default account, unless you name others here and in `controlPlane`.
-      # serviceAccount: workers@PROJECT.iam.gserviceaccount.com"""
+      # Machines run as the project's default account. To use others, set both of these, since the control plane
+      # would otherwise share the workers' account:
+      #   serviceAccount: workers@PROJECT.iam.gserviceaccount.com
+      #   under `controlPlane`, serviceAccount: control-plane@PROJECT.iam.gserviceaccount.com"""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpufleet.checks.credentials import Encrypted
+from gpufleet.checks.names import check_name
 from gpufleet.checks.report import Report
 from gpufleet.config.stack_config import StackConfig
 from gpufleet.config.yaml_reader import read_yaml
@@ -21,8 +22,9 @@ CLUSTER = "gpu"
 JOB = "gpu-smoke-job.yaml"
 PLACEHOLDER = "YOUR-MANAGEMENT-CLUSTER"
 _SCHEMA = "stack.schema.json"
-# With a hyphen and four random characters, this fits the shortest limit on a name: that of `gcpAccess`.
-_LONGEST_STEM = 11
+# The name is also that of `gcpAccess`, whose limit is the shortest on either cloud.
+LONGEST_NAME = 16
+_RANDOM_BYTES = 2
 _TRIAL = """\
       # This is a trial. `pulumi destroy` deletes it with no further step, and it does not survive the loss of its one
       # control-plane machine. Remove these two lines before it holds anything that you would miss.
@@ -75,11 +77,19 @@ class Starter:
         return check_fleet(StackConfig(values), report), report
 
 
-def new_name(folder: Path) -> str:
-    """Returns a name for a cluster. Its end is random, since two people may well choose the same folder's name."""
-    words = re.findall("[a-z][a-z0-9]*", folder.resolve().name.lower())
-    stem = "-".join(words)[:_LONGEST_STEM].rstrip("-") or CLUSTER
-    return f"{stem}-{secrets.token_hex(2)}"
+def cluster_name(given: str | None, folder: Path) -> str:
+    """Returns the given name, or else the folder's with a random end, since two people may well name a folder alike."""
+    if given is None:
+        end = f"-{secrets.token_hex(_RANDOM_BYTES)}"
+        words = re.findall("[a-z][a-z0-9]*", folder.resolve().name.lower())
+        return ("-".join(words)[: LONGEST_NAME - len(end)].rstrip("-") or CLUSTER) + end
+    check_name(given, (report := Report()).root, longest=LONGEST_NAME)
+    if report.failed:
+        raise StarterError(
+            f"--name takes at most {LONGEST_NAME} lower-case letters, digits and hyphens, like ml-training. "
+            "It must start with a letter, and may not end with a hyphen"
+        )
+    return given
 
 
 def write_project(folder: Path, stack: str, starter: Starter, requirement: str) -> None:
