@@ -15,6 +15,7 @@ from gpufleet.capi.node_sets import MARK
 from gpufleet.values.trees import merged, value_at
 from sandbox.processes import wait_for
 from tests.e2e.harness import NO_OPERATOR, OTHER_ZONE, ZONE
+from tests.e2e.upgrades import FIRST_PROGRAM
 from tests.releases import FORMAT_1, FORMAT_2
 from tests.samples import IMAGE
 
@@ -74,6 +75,7 @@ def run_sequence(stack, seed):
 
 def upgrade_from(release, stack, chance):
     """Makes the cluster with an earlier release, and cuts today's first run short. No machine may be replaced."""
+    (stack.folder / "__main__.py").write_text(FIRST_PROGRAM)
     with stack.on_release(release):
         stack.up()
     before = stack.vms()

@@ -177,6 +177,10 @@ class Stack:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     member.kill()
         process.communicate()
+        # Pulumi's local backend writes these in place, and cannot read a stack whose file was left empty.
+        for sidecar in (self.folder / "state").rglob("*.attrs"):
+            if not sidecar.stat().st_size:
+                sidecar.unlink()
         self.pulumi("cancel", "--yes")
 
     def by_hand(self, *arguments, stdin=None, may_fail=False):

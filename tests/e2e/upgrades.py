@@ -11,13 +11,13 @@ from tests import samples
 from tests.e2e.harness import ZONE, with_class
 
 # This is the program of format 1, which its users keep when they upgrade the library.
-PROGRAM = "from gpufleet import stack\n\nstack.declare()\n"
+FIRST_PROGRAM = "from gpufleet import stack\n\nstack.declare()\n"
 LIMITED = ["devstorage.read_only", "logging.write", "monitoring.write"]
 
 
 def released_stack(new_stack, commit):
     """A protected cluster on each cloud, with no `edition`, and a Job that holds the one GPU."""
-    stack = new_stack(prepare=with_class, program=PROGRAM)
+    stack = new_stack(prepare=with_class, program=FIRST_PROGRAM)
     pools = {
         "gpu": {"sharing": {"timeSlices": 2}, "provisioning": "spot"},
         "cpu": {"zones": [ZONE], "autoscaling": {"min": 1, "max": 2}},
