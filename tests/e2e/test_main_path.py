@@ -17,7 +17,7 @@ def stack(new_stack):
     stack = new_stack(prepare=with_class)
     shutil.copy(ROOT / "Pulumi.dev.yaml", stack.file)
     stack.edit_gcp(project=stack.id, namespace=stack.id)
-    stack.set({"gpufleet:nutanixClusters": {"edge": {"namespace": stack.id}}})
+    stack.set({"gpufleet:nutanixClusters": {"edge": {"namespace": stack.id, "prism": {"url": stack.prism}}}})
     stack.first_preview, stack.objects_after_preview = stack.preview(), stack.objects()
     stack.first_up = stack.up()
     return stack
@@ -59,7 +59,7 @@ def test_the_kubeconfig_is_secret_and_reaches_the_endpoint(stack):
     outputs = stack.outputs()
     kubeconfig = yaml.safe_load(outputs["gcpClusters.train.kubeconfig"])
     assert kubeconfig["clusters"][0]["cluster"]["server"] == outputs["gcpClusters.train.endpoint"]
-    assert len(stack.kubectl(outputs["gcpClusters.train.kubeconfig"]).get("nodes")["items"]) == 3
+    assert len(stack.kubectl(outputs["gcpClusters.train.kubeconfig"]).get("nodes")["items"]) == 5
     stack.assert_hidden(kubeconfig["users"][0]["user"]["client-key-data"][60:120], "not-a-password")
 
 
