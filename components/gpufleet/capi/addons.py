@@ -5,17 +5,17 @@ Add-ons select their Cluster by label, and are made before it: no node becomes r
 
 import hashlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from gpufleet.capi.args import ImageAddonArgs
 from gpufleet.capi.charts import Chart
-from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer
+from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Manifests, Renderer
 from gpufleet.checks.names import Version
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.config.yaml_reader import read_map
 from gpufleet.values.outputs import TextInput, when_known
-from gpufleet.values.trees import Json, value_at
+from gpufleet.values.trees import Json, value_at, with_value
 from gpufleet.values.wording import quoted
 from gpufleet.values.yaml_writer import to_yaml
 
@@ -88,3 +88,17 @@ def values_of(proxy: Json) -> Json | None:
     """A HelmChartProxy's values, or None if they are not known yet, or are a real template that a patch gave."""
     text = value_at(proxy, "spec.valuesTemplate", "{}")
     return read_map(text.replace(_LITERAL_BRACES, "{{")) if isinstance(text, str) else None
+
+
+def with_chart_values(cluster: Manifests, chart: KubeObject, change: Callable[[Json], Json | None]) -> Manifests:
+    """Returns the cluster with a chart's values as `change` leaves them, once they are known.
+
+    The chart keeps its text if `change` returns None, or if that text is a real template that a patch gave.
+    """
+
+    def text(proxy: Json) -> object:
+        values = values_of(proxy)
+        changed = change(values) if values else None
+        return value_at(proxy, "spec.valuesTemplate") if changed is None else values_template(changed)
+
+    return cluster.with_bodies({chart: with_value(chart.body, "spec.valuesTemplate", when_known(chart.body, text))})

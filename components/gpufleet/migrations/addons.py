@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from gpufleet.capi.addons import values_of, values_template
+from gpufleet.capi.addons import values_of, with_chart_values
 from gpufleet.capi.diff.baseline import Baseline
 from gpufleet.capi.diff.plugin_configs import operator_chart_of
 from gpufleet.capi.objects import Deletion, KeptBack, Manifests
 from gpufleet.nvidia.facts import chart_needed_for
-from gpufleet.values.outputs import when_known
-from gpufleet.values.trees import Json, item_at, map_at, value_at, with_item, with_value
+from gpufleet.values.trees import item_at, map_at, value_at, with_item
 
 _FOR_EACH_SYSTEM = ("driver", "nvidiaDriverCRD")
 _CARENS_AUTOSCALER = ("spec", "topology", "variables", "clusterConfig", "value", "addons", "clusterAutoscaler")
@@ -29,18 +28,13 @@ def keep_one_driver(cluster: Manifests, baseline: Baseline) -> Manifests:
     upgrades_drivers = value_at(written, "driver.upgradePolicy.autoUpgrade")
     if not (is_old or upgrades_drivers) or item_at(written, _FOR_EACH_SYSTEM) is not None:
         return cluster
-
-    def as_it_was(proxy: Json) -> object:
-        values = values_of(proxy)
-        return values_template(with_item(values, _FOR_EACH_SYSTEM, None)) if values else proxy["spec"]["valuesTemplate"]
-
     kept = KeptBack(
         f"{cluster.settings.entry}/gpu-operator",
         "every GPU node gets the driver image of one operating system, since changing that would restart each driver",
         "use a chart of v26.7.0 or later, with driver.upgradePolicy.autoUpgrade off",
     )
-    body = with_value(chart.body, "spec.valuesTemplate", when_known(chart.body, as_it_was))
-    return replace(cluster.with_bodies({chart: body}), kept_back=[*cluster.kept_back, kept])
+    cluster = with_chart_values(cluster, chart, lambda values: with_item(values, _FOR_EACH_SYSTEM, None))
+    return replace(cluster, kept_back=[*cluster.kept_back, kept])
 
 
 def remove_carens_autoscaler(cluster: Manifests, baseline: Baseline) -> Manifests:

@@ -46,8 +46,6 @@ class Reach(Enum):
 class Change:
     """One change of ours."""
 
-    format: int
-    """The first format in which every stack has it."""
     reach: Reach
     note: str | None
     """Says what nodes without it lack. None if it does nothing for nodes that run."""
@@ -125,25 +123,24 @@ def _new_default(paths: Sequence[Path], old: object, new: object, key: str | Non
 
 
 def _under_caren(field: str, old: object, new: object, key: str, reach: Reach, note: str) -> Change:
-    return Change(3, reach, note, _new_default([(*_UNDER_CAREN, field)], old, new, key), key)
+    return Change(reach, note, _new_default([(*_UNDER_CAREN, field)], old, new, key), key)
 
 
 _API_TIMEOUTS = [
     (*BOOTSTRAP, part, "timeouts", "kubernetesAPICallSeconds") for part in ("initConfiguration", "joinConfiguration")
 ]
 CHANGES = (
-    Change(3, Reach.NEW_NODES, EXPOSED_CA_KEY, _unlimited_scopes),
-    Change(3, Reach.NEW_NODES, "no new node could install Kubernetes once its signing key expired", _first_installer),
-    Change(3, Reach.NEW_NODES, "no new node could install Kubernetes with the expired key", _expired_signing_key),
-    Change(3, Reach.NEW_NODES, "no second machine could join behind the internal endpoint", _no_join_steps),
+    Change(Reach.NEW_NODES, EXPOSED_CA_KEY, _unlimited_scopes),
+    Change(Reach.NEW_NODES, "no new node could install Kubernetes once its signing key expired", _first_installer),
+    Change(Reach.NEW_NODES, "no new node could install Kubernetes with the expired key", _expired_signing_key),
+    Change(Reach.NEW_NODES, "no second machine could join behind the internal endpoint", _no_join_steps),
     Change(
-        3,
         Reach.NEXT_ROLL,
         "its nodes have no device plugin config of their own, so a new `timeSlices` replaces them",
         _shared_plugin_config,
         "sharing.time_slices",
     ),
-    Change(3, Reach.NEXT_ROLL, None, _new_default(_API_TIMEOUTS, None, 1200)),
+    Change(Reach.NEXT_ROLL, None, _new_default(_API_TIMEOUTS, None, 1200)),
     _under_caren("vcpuSockets", 2, 4, "vcpu_sockets", Reach.NEXT_ROLL, "its nodes have 2 CPU sockets, and not 4"),
     _under_caren(
         "memorySize", "4Gi", "16Gi", "memory_gib", Reach.NEXT_ROLL, "its nodes have 4 GiB of memory, and not 16"
@@ -160,7 +157,6 @@ CHANGES = (
         "its nodes boot with BIOS, where a new pool's boot with UEFI",
     ),
     Change(
-        3,
         Reach.NEW_SETS,
         "Secrets are not encrypted in etcd",
         _new_default([["encryptionAtRest"]], None, {"providers": [{"aescbc": {}}]}),

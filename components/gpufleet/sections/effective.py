@@ -13,7 +13,7 @@ from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.management.client.inventory import Inventory
 from gpufleet.management.client.kubernetes_api import KubernetesApi
-from gpufleet.management.preflight.live_state import LiveState, read_live_state
+from gpufleet.management.preflight.live_state import LiveState, read_live_state, report_unread
 from gpufleet.management.preflight.ownership import other_owner
 from gpufleet.migrations.clusters import migrate
 from gpufleet.pulumi_internals import block_on, value_of
@@ -30,7 +30,7 @@ def judged_against(entry: SomeEntry, live: LiveState, at: At) -> SomeEntry:
         entry = _made_effective(entry, live, at, as_secret)
         check_edit(live.baseline, entry.effective, at)
     except CloudError as error:
-        at.error(Rule.LIVE_CHECK, f"the management cluster could not be read, so nothing was changed: {error}")
+        report_unread(error, at)
     if entry.place.source.is_other_language:
         _refuse_deletions(entry.effective, at)
     if at.report.failed and (refusal := other_owner(entry.effective, live.record)):

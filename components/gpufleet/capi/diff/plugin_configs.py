@@ -3,15 +3,14 @@
 from collections.abc import Collection
 
 from gpufleet.capi import gpu_operator
-from gpufleet.capi.addons import values_of, values_template
+from gpufleet.capi.addons import values_of, with_chart_values
 from gpufleet.capi.diff.baseline import Baseline
 from gpufleet.capi.diff.kubeadm_node_sets import NODE_LABELS
 from gpufleet.capi.labels import split_labels
 from gpufleet.capi.objects import KubeObject, Manifests, by_kind_and_name
 from gpufleet.nvidia.operator import with_plugin_configs
 from gpufleet.nvidia.sharing import PLUGIN_CONFIG_LABEL, SHARED_CONFIG_PREFIX
-from gpufleet.values.outputs import when_known
-from gpufleet.values.trees import Json, item_at, map_at, value_at, with_value
+from gpufleet.values.trees import Json, item_at, map_at
 
 
 def config_named_by(template: Json) -> str | None:
@@ -37,17 +36,12 @@ def with_earlier_configs(
     earlier = by_kind_and_name(baseline.objects).get((chart.kind, chart.name), {})
     configs = map_at(values_of(earlier), "devicePlugin.config.data")
 
-    def with_kept(proxy: Json) -> object:
-        values = values_of(proxy)
+    def with_kept(values: Json) -> Json | None:
         own = () if overrides else map_at(values, "devicePlugin.config.data")
         kept = {name: configs[name] for name in sorted(names) if name in configs and name not in own}
-        if not values or not kept:
-            return value_at(proxy, "spec.valuesTemplate")
-        return values_template(with_plugin_configs(values, kept))
+        return with_plugin_configs(values, kept) if kept else None
 
-    return cluster.with_bodies(
-        {chart: with_value(chart.body, "spec.valuesTemplate", when_known(chart.body, with_kept))}
-    )
+    return with_chart_values(cluster, chart, with_kept)
 
 
 def operator_chart_of(cluster: Manifests) -> KubeObject | None:

@@ -10,6 +10,8 @@ from gpufleet.capi.node_sets import Node, key_of_machine
 from gpufleet.capi.objects import ADOPTED, CORE, DELETION_POLICY, PAYLOAD_KEYS, KubeObject, Manifests
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.names import Version, version_in
+from gpufleet.checks.report import At
+from gpufleet.checks.rules import Rule
 from gpufleet.management.client.annotations import OWNER, is_released, mark_of, released_mark
 from gpufleet.management.client.inventory import Inventory, Listing
 from gpufleet.management.client.kubernetes_api import ForbiddenError, KubernetesApi
@@ -102,6 +104,11 @@ def read_live_state(inventory: Inventory, manifests: Manifests) -> LiveState:
         adopted={key for key, item in objects.items() if ADOPTED in map_at(item, "metadata.annotations")},
     )
     return LiveState(inventory.api, listings, record, objects, baseline)
+
+
+def report_unread(error: CloudError, at: At) -> None:
+    """Reports a read that failed before the run's first write, which stops the run."""
+    at.error(Rule.LIVE_CHECK, f"the management cluster could not be read, so nothing was changed: {error}")
 
 
 def _read_all(inventory: Inventory, namespace: str, kinds: Mapping[str, str]) -> dict[str, Listing]:

@@ -17,7 +17,7 @@ from gpufleet.management.client.kubernetes_api import ForbiddenError, Kubernetes
 from gpufleet.management.client.provider_config import provider_config
 from gpufleet.management.preflight import adoption, ownership
 from gpufleet.management.preflight.autoscaler import why_autoscaler_hangs
-from gpufleet.management.preflight.live_state import LiveState, read_live_state
+from gpufleet.management.preflight.live_state import LiveState, read_live_state, report_unread
 from gpufleet.pulumi_internals import block_on, may_read_what_is_live
 from gpufleet.values.trees import Json
 
@@ -64,7 +64,7 @@ class Management:
         if self._has_failed:
             return None
         settings = cluster.settings
-        with self.reading(at):
+        with self._reading(at):
             state = read_live_state(self._inventory, cluster)
             if settings.is_adopted:
                 state = adoption.with_adoptable(state, cluster, at)
@@ -96,7 +96,7 @@ class Management:
         """
         if self._has_failed:
             return
-        with self.reading(at):
+        with self._reading(at):
             for provider in providers if users else ():
                 self._claims_for(provider, "default")
             for claims in self._claims.values():
@@ -104,14 +104,14 @@ class Management:
                     at.error(Rule.SHARED_NETWORK, refusal)
 
     @contextlib.contextmanager
-    def reading(self, at: At) -> Iterator[None]:
+    def _reading(self, at: At) -> Iterator[None]:
         """Turns a read that fails into an error. Without what is live, a run could take over objects or roll nodes."""
         try:
             yield
         except CloudError as error:
             # A server that does not answer would cost each further cluster its timeout.
             self._has_failed = not isinstance(error, ForbiddenError)
-            at.error(Rule.LIVE_CHECK, f"the management cluster could not be read, so nothing was changed: {error}")
+            report_unread(error, at)
 
     @cached_property
     def _inventory(self) -> Inventory:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpufleet.capi.infrastructure import Cause, Infrastructure
+from gpufleet.capi.labels import CONTROL_PLANE_LABEL
 from gpufleet.management.client.snapshot import Snapshot, condition, message_of, subject
 from gpufleet.values.trees import Json, value_at
 from gpufleet.values.wording import listing
@@ -115,9 +116,7 @@ def _machines_without_nodes(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _unhealthy_control_plane(snapshot: Snapshot) -> Iterator[Finding]:
     """Doubts about etcd or a component, during which Cluster API adds and replaces no control-plane machine."""
-    machines = [
-        each for each in snapshot.of("Machine") if "cluster.x-k8s.io/control-plane" in each["metadata"]["labels"]
-    ]
+    machines = [each for each in snapshot.of("Machine") if CONTROL_PLANE_LABEL in each["metadata"]["labels"]]
     if not machines or not all(
         value_at(each, "status.nodeRef") and "deletionTimestamp" not in each["metadata"] for each in machines
     ):

@@ -1,7 +1,6 @@
 """Where a cluster's live pools differ from its file."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from gpufleet.capi.labels import TOPOLOGY_POOL_LABEL
 from gpufleet.capi.objects import Manifests, essence
@@ -11,7 +10,7 @@ from gpufleet.management.client.managed_fields import set_by_others
 from gpufleet.management.client.snapshot import Snapshot, subject
 from gpufleet.management.status.diagnosis import Finding
 from gpufleet.values.outputs import is_output
-from gpufleet.values.trees import Json, leaves, list_at, map_at, map_leaves, value_at, with_value
+from gpufleet.values.trees import Json, item_at, leaves, list_at, map_at, map_leaves, value_at, with_value
 from gpufleet.values.wording import brief, listing
 
 _POOLS = "spec.topology.workers.machineDeployments"
@@ -38,7 +37,12 @@ def edited_by_hand(body: Json, live: Json) -> list[Loss]:
     """Those of the differing fields that someone else has set."""
     found = differing(body, live)
     theirs = set_by_others(live) if found else {}
-    return [loss for loss in found if any(leaf is not None for leaf in leaves(_at(theirs, loss)))]
+
+    def is_theirs(loss: Loss) -> bool:
+        value = item_at(theirs, [str(step) for step in loss.path])
+        return any(leaf is not None for leaf in leaves(value))
+
+    return list(filter(is_theirs, found))
 
 
 def describe(found: list[Loss]) -> str:
@@ -73,12 +77,3 @@ def pool_drift(manifests: Manifests, snapshot: Snapshot) -> Iterator[Finding]:
 
 def _is_unknown(leaf: object) -> bool:
     return is_output(leaf) or isinstance(leaf, Placeholder)
-
-
-def _at(tree: Any, loss: Loss) -> Any:
-    for step in loss.path:
-        if isinstance(tree, list):
-            tree = next((item for item in tree if value_at(item, "name") == step), None)
-        else:
-            tree = tree.get(step) if isinstance(tree, dict) else None
-    return tree
