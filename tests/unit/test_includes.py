@@ -156,3 +156,14 @@ def test_a_fleet_too_large_for_pulumis_config_fits_in_an_include(write, cli):
 def test_a_near_miss_of_the_key_is_an_error_since_its_entries_would_be_deleted(cli, tmp_path):
     (file := tmp_path / STACK).write_text("config:\n  gpuflet:include: [base.yaml]\n")
     assert "write gpufleet:include" in cli("check", file).out
+
+
+@pytest.mark.parametrize(
+    ("written", "is_refused"), [("pools:", True), ("pools:\n        gpu:", True), ("pools: null", False)]
+)
+def test_a_key_with_nothing_after_it_does_not_remove_what_a_shared_file_gives(write, tmp_path, written, is_refused):
+    write("shared.yaml", **train(**gcp_cluster()))
+    text = f"config:\n  gpufleet:include: [shared.yaml]\n  gpufleet:gcpClusters:\n    train:\n      {written}\n"
+    (tmp_path / STACK).write_text(text)
+    problems = read_stack_file(tmp_path / STACK).report.problems
+    assert any("nothing is written here" in problem.message for problem in problems) == is_refused

@@ -43,6 +43,17 @@ def stacked(values: Sequence[Any]) -> Any:
     return result
 
 
+def blanks_that_unset(below: Any, above: Node, path: Path = ()) -> Iterator[Path]:
+    """Yields the path of each key that has nothing after it, and so would unset a whole map or list beneath it.
+
+    Commenting out the last line under a key leaves one. Only a written `null` is sure to be meant that way.
+    """
+    if above.is_blank and isinstance(below, dict | list) and below:
+        yield path
+    for key, child in above.children.items() if isinstance(below, dict) else ():
+        yield from blanks_that_unset(below.get(key), child, (*path, key))
+
+
 def layer_of(layers: Sequence[Layer], path: Path) -> Layer:
     """The topmost of those that have the most of a path, leaving out any whose value there was replaced."""
     found = [(layer, layer.node) for layer in reversed(layers)]

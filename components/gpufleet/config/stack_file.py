@@ -13,11 +13,12 @@ from gpufleet.checks.report import Report, Source
 from gpufleet.checks.rules import Rule
 from gpufleet.config.documents import Location, StackFileError, config_items, read_document
 from gpufleet.config.includes import INCLUDE, read_includes
-from gpufleet.config.layers import Layer, layer_of, stacked
+from gpufleet.config.layers import Layer, blanks_that_unset, layer_of, stacked
 from gpufleet.config.stack_config import NAMESPACE, StackConfig, structured
 from gpufleet.config.yaml_reader import MAX_BYTES, Document, Node, node_of
 
 _PULUMI_KEYS = ("config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment")
+_BLANK = "nothing is written here, which would remove all that a shared file gives; delete the key, or write `null`"
 _ABOUT_KEYS = (Rule.UNKNOWN_KEY, Rule.NAME, Rule.NAME_LENGTH)
 
 
@@ -81,10 +82,22 @@ def _with_includes(stack: StackFile) -> StackFile:
             layers.setdefault(key.removeprefix(f"{NAMESPACE}:"), []).append(Layer(file, document.root, ("config", key)))
         for (_, section, *path), message in document.surprises:
             stack.report.add(Severity.WARNING, Rule.YAML, (str(section).removeprefix(f"{NAMESPACE}:"), *path), message)
+    for key, below in values.items():
+        section = key.removeprefix(f"{NAMESPACE}:")
+        _refuse_blanks(section, below, [*layers[section], *stack._layers.get(section, [])], stack.report)
     merged = {key: stacked([*below, structured(own[key])] if key in own else below) for key, below in values.items()}
     stack.config = StackConfig({**own, **merged}, stack.config.decrypted, own_values=own)
     stack._layers |= {key: [*below, *stack._layers.get(key, [])] for key, below in layers.items()}
     return stack
+
+
+def _refuse_blanks(section: str, values: list[Any], layers: list[Layer], report: Report) -> None:
+    """`values` are those of the shared files, and `layers` those files and then the stack's own."""
+    for index, layer in enumerate(layers[1:], 1):
+        if not layer.node.is_blank and not layer.node.children:
+            continue
+        for path in blanks_that_unset(stacked(values[:index]), layer.node):
+            report.add(Severity.ERROR, Rule.YAML, (section, *path), _BLANK)
 
 
 def _project_settings(file: Path, root: Node) -> Iterator[tuple[Any, Layer]]:

@@ -51,6 +51,8 @@ class Node:
     """How many levels it has below itself."""
     children: dict[Any, "Node"] = field(default_factory=dict)
     key_positions: dict[Any, Position] = field(default_factory=dict)
+    is_blank: bool = False
+    """Whether nothing at all was written for it, which YAML reads as null."""
 
     def locate(self, path: Path, *, key: bool = False) -> Position:
         """Where a scalar was written. For anything else, where the nearest key was."""
@@ -151,6 +153,7 @@ class _Reader:
         node = self._counted(Node(None, position, characters=len(getattr(event, "value", ""))), path, position)
         if isinstance(event, yaml.ScalarEvent):
             node.value = self._scalar(event, path)
+            node.is_blank = node.value is None and not event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             for index, item in enumerate(self._until_end()):
                 node.children[index] = self._node(item, (*path, index))
