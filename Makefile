@@ -30,7 +30,7 @@ e2e: conda $(READY)
 	$(BIN)/pytest -v -n 3 --dist loadfile tests/e2e
 
 e2e-long: conda $(READY)
-	$(BIN)/python -m sandbox install
+	$(BIN)/python -m sandbox install-long
 	$(BIN)/pytest -v -n 3 --dist loadfile tests/e2e_long
 	GPUFLEET_CLUSTER_API=v1.12 $(BIN)/pytest -v -n 2 --dist loadfile tests/e2e/test_nutanix_cluster.py tests/e2e_long/test_topology.py
 

@@ -21,8 +21,16 @@ def install() -> None:
 
 
 @app.command()
+def install_long() -> None:
+    """Install those, and the programs that only `make e2e-long` needs."""
+    install()
+    tools.PROBLEM_DETECTOR.install()
+
+
+@app.command()
 def install_node() -> None:
-    """Make the disk of the guest that `make node-test` boots."""
+    """Make the disk of the guest that `make node-test` boots, and build what it runs."""
+    tools.PROBLEM_DETECTOR.install()
     disk.install()
 
 

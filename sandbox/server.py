@@ -15,6 +15,7 @@ from sandbox.controllers import register_webhooks, start_controllers
 from sandbox.handle import CONTEXT, Sandbox
 from sandbox.pki import issue_certificates, key_pem, new_key
 from sandbox.processes import Processes, free_port
+from sandbox.python_pods import PythonPods
 from sandbox.web import Proxy, Request, Response, Server
 
 _TICK_SECONDS = 0.3
@@ -67,5 +68,6 @@ def _start(folder: Path, processes: Processes) -> Guests:
     repositories = Proxy(charts.ChartRepositories().answer, certificates)
     start_controllers(processes, management, own_kubeconfig, certificates, sandbox.google_key, repositories)
     stand_in_class.install_class(management, "default")
+    PythonPods(management, processes, folder / "pods")
     sandbox.save()
     return Guests(compute, servers, folder)

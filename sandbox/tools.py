@@ -48,6 +48,7 @@ class GoModule:
     folders: Mapping[str, str] = field(default_factory=dict)
     """Folders to keep beside the programs, each by its path from the first program's package."""
     cgo: bool = False
+    tags: Sequence[str] = ()
 
     @property
     def recipe(self) -> bytes:
@@ -65,7 +66,15 @@ class GoModule:
                 return Path(subprocess.check_output(listing, cwd=source, text=True).strip())
 
             for program, package in self.programs.items():
-                command = [go, "build", *_GO_FLAGS, "-o", str(target / "bin" / program), package]
+                command = [
+                    go,
+                    "build",
+                    *_GO_FLAGS,
+                    f"-tags={','.join(self.tags)}",
+                    "-o",
+                    str(target / "bin" / program),
+                    package,
+                ]
                 run_step(f"building {program}", command, source, _GO_VARIABLES | compiler)
             for program, package in self.programs.items() if self.with_config else ():
                 config = folder_of(package) / "config"
@@ -141,6 +150,12 @@ CONTAINER_RUNTIME = GoModule(
         "nvidia-ctk-installer": "github.com/NVIDIA/nvidia-container-toolkit/cmd/nvidia-ctk-installer",
     },
     cgo=True,
+)
+# Only `make e2e-long` and `make node-test` need this. The tag leaves out Google's client for the metadata server.
+PROBLEM_DETECTOR = GoModule(
+    "problem-detector",
+    {"node-problem-detector": "k8s.io/node-problem-detector/cmd/nodeproblemdetector"},
+    tags=["disable_stackdriver_exporter"],
 )
 
 Tool = Conda | GoModule | Plugin

@@ -6,6 +6,7 @@ import json
 import secrets
 from pathlib import Path
 
+from sandbox import tools
 from sandbox.node import disk
 from sandbox.pki import issue_certificates
 from sandbox.web import Proxy, Request, Response, Server
@@ -14,13 +15,16 @@ from sandbox.web import Proxy, Request, Response, Server
 PRIVATE, MIRROR = "registry.near.invalid:5000", "mirror.near.invalid:5001"
 PUBLIC, GOOGLES = "public.invalid", "us-central1-docker.pkg.dev"
 PROXY_URL = "http://proxy.near.invalid:3128"
+DETECTOR = "node-problem-detector"
+"""Under this name each registry has that program, and the few others that its start script needs."""
 _METADATA_PORT = 8080
+_SHELL_PROGRAMS = ("sh", "cat", "date", "sed")
 _OCI = "application/vnd.oci.image"
 _TOKEN_PATH = "/computeMetadata/v1/instance/service-accounts/default/token"
 
 
 class Registries:
-    """Each serves one image under any name. Its file /served-by holds the registry's host."""
+    """Each serves one image under any name but `DETECTOR`. Its file /served-by holds the registry's host."""
 
     def __init__(self, folder: Path, username: str, password: str) -> None:
         hosts = (PRIVATE, MIRROR, PUBLIC, GOOGLES)
@@ -31,7 +35,10 @@ class Registries:
             secrets.token_hex(),
             secrets.token_hex(),
         )
-        self._images = {host: _image(host) for host in hosts}
+        busybox = (disk.install() / "busybox").read_bytes()
+        self._images = {host: _image({"busybox": busybox, "served-by": host.encode()}) for host in hosts}
+        detector = (tools.PROBLEM_DETECTOR.install() / "bin" / DETECTOR).read_bytes()
+        self._detector = _image({DETECTOR: detector, **{f"bin/{name}": busybox for name in _SHELL_PROGRAMS}})
         self._servers = {
             _port(PRIVATE): Server(self._behind_login, certificates),
             _port(MIRROR): Server(self._behind_login, certificates),
@@ -65,16 +72,17 @@ class Registries:
         return Response({"access_token": self._vms_token, "expires_in": 3599, "token_type": "Bearer"})
 
     def _serve(self, request: Request) -> Response:
-        manifest, *blobs = self._images[request.headers["Host"]]
+        is_detector = request.path.startswith(f"/v2/{DETECTOR}/")
+        manifest, *blobs = self._detector if is_detector else self._images[request.headers["Host"]]
         if "/manifests/" in request.path:
             headers = {"Content-Type": f"{_OCI}.manifest.v1+json", "Docker-Content-Digest": _digest(manifest)}
             return Response(manifest, 200, headers)
         return next((Response(blob) for blob in blobs if request.path.endswith(_digest(blob))), Response({}, 404))
 
 
-def _image(host: str) -> list[bytes]:
+def _image(files: dict[str, bytes]) -> list[bytes]:
     """Its manifest, and then its blobs."""
-    config, layer = disk.image_parts({"busybox": (disk.install() / "busybox").read_bytes(), "served-by": host.encode()})
+    config, layer = disk.image_parts(files)
 
     def described(kind: str, blob: bytes) -> dict[str, object]:
         return {"mediaType": f"{_OCI}.{kind}", "digest": _digest(blob), "size": len(blob)}

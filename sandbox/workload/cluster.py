@@ -18,10 +18,12 @@ from sandbox.compute.user_data import UserData
 from sandbox.pki import issue_certificates
 from sandbox.workload import cloud_controller
 from sandbox.workload.gpu_operator import GpuOperator
+from sandbox.workload.kernel_log import KernelLog
 from sandbox.workload.kubelet import NODES, Kubelet
 from sandbox.workload.machine import Machine
 from sandbox.workload.mirror import Mirror
 from sandbox.workload.pods import is_running, runs
+from sandbox.workload.problem_detector import ProblemDetectors
 
 _log = logging.getLogger(__name__)
 _RESYNC_SECONDS, _BATCH_SECONDS = 2, 0.2
@@ -30,6 +32,7 @@ _RESYNC_SECONDS, _BATCH_SECONDS = 2, 0.2
 class WorkloadCluster:
     def __init__(self, servers: ApiServers, folder: Path, data: UserData) -> None:
         self._processes, self._name = servers.processes, folder.name
+        self._sandbox_folder = folder.parent
         authority = data.files["/etc/kubernetes/pki/ca.crt"], data.files["/etc/kubernetes/pki/ca.key"]
         certificates = issue_certificates(folder, authority)
         configuration = data.kubeadm["ClusterConfiguration"]
@@ -69,12 +72,13 @@ class WorkloadCluster:
         self._changed, self._stopped = threading.Event(), threading.Event()
         self._nodes, self._pods = (Mirror(api, path, self._changed, self._stopped) for path in (NODES, "/api/v1/pods"))
         self._operator = GpuOperator(api, self._processes, folder)
+        self._detectors = ProblemDetectors(api, self._processes, folder)
         self._loop = threading.Thread(target=self._play, daemon=True)
         self._loop.start()
 
     def join(self, machine: Machine, *, simulated: bool) -> None:
         """A machine that is not simulated brings a kubelet of its own."""
-        kubelet = Kubelet(self._api, machine) if simulated else None
+        kubelet = Kubelet(self._api, machine, KernelLog.of(self._sandbox_folder, machine.name)) if simulated else None
         if kubelet:
             kubelet.register()
         self._machines[machine.name] = machine, kubelet
@@ -84,6 +88,7 @@ class WorkloadCluster:
         self._stopped.set()
         self._changed.set()
         self._loop.join()
+        self._detectors.sync([])
         for suffix in "-gpu-operator", "-kube-controller-manager", "-kube-scheduler", "":
             self._processes.stop(self._name + suffix)
 
@@ -98,7 +103,7 @@ class WorkloadCluster:
             self._changed.clear()
             pods = self._pods.items
             steps = [partial(self._sync_node, node, pods) for node in self._nodes.items]
-            for step in [*steps, partial(self._operator.sync, pods)]:
+            for step in [*steps, partial(self._operator.sync, pods), partial(self._detectors.sync, pods)]:
                 try:
                     step()
                 # The object has changed or gone since it was seen, and the next pass will see that.

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from sandbox.apiserver import Api
 from sandbox.compute import hardware
 from sandbox.compute.project import Document
+from sandbox.workload.kernel_log import KernelLog
 from sandbox.workload.machine import Machine
 from sandbox.workload.nvidia import NvidiaContainers
 from sandbox.workload.pods import path_of, runs
@@ -17,8 +18,8 @@ _STATIC_PODS = ("kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 
 class Kubelet:
-    def __init__(self, api: Api, machine: Machine) -> None:
-        self._api, self._machine = api, machine
+    def __init__(self, api: Api, machine: Machine, kernel_log: KernelLog) -> None:
+        self._api, self._machine, self._kernel_log = api, machine, kernel_log
         self._path = f"{NODES}/{machine.name}"
         self._nvidia = NvidiaContainers(api, machine)
 
@@ -72,13 +73,20 @@ class Kubelet:
         # A resource whose device plugin has gone stays listed, with none left.
         listed = {name: count for name, count in node["status"]["allocatable"].items() if "/" in name}
         resources = dict.fromkeys(listed, "0") | {name: str(count) for name, count in effects.resources.items()}
-        if resources != listed:
-            self._api.patch(f"{self._path}/status", {"status": {"capacity": resources, "allocatable": resources}})
+        healthy = {name: self._without_lost_cards(count) for name, count in resources.items()}
+        if healthy != listed:
+            self._api.patch(f"{self._path}/status", {"status": {"capacity": resources, "allocatable": healthy}})
         for pod in live:
             self._report(pod, effects.waiting.get(pod["metadata"]["uid"]))
         for pod in pods:
             if pod["metadata"].get("deletionGracePeriodSeconds"):
                 self._api.request("DELETE", path_of(pod), {"gracePeriodSeconds": 0})
+
+    def _without_lost_cards(self, count: str) -> str:
+        cards = self._machine.gpus[1] if self._machine.gpus else 1
+        return str(
+            int(count) // cards * (cards - self._kernel_log.lost_cards) if self._kernel_log.lost_cards else count
+        )
 
     def _fall_silent(self, node: Document) -> None:
         """What the node controller would write, dated back so that a health check's timeout has already passed."""
@@ -88,6 +96,9 @@ class Kubelet:
 
     def _report(self, pod: Document, waiting: str | None) -> None:
         """No container runs. Unless it is kept waiting, a server starts, and a task succeeds unless it sleeps."""
+        # A test ends a Pod that sleeps by giving it its last phase.
+        if pod["status"]["phase"] in ("Succeeded", "Failed"):
+            return
         state: Document
         if waiting:
             phase, state = "Pending", {"waiting": {"reason": waiting}}
