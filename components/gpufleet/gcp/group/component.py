@@ -8,12 +8,15 @@ from gpufleet.gcp.group.order import declare_order
 from gpufleet.gcp.group.plan import GroupPlan
 from gpufleet.gcp.group.render import RenderedGroup
 from gpufleet.gcp.group.section import SECTION
+from gpufleet.gcp.group.updating import STORED_UPDATE, next_update
 from gpufleet.gcp.resources import Declared
 from gpufleet.machines.guard import declare_guard
 from gpufleet.sections.component import Component
 from gpufleet.sections.section import Entry
-from gpufleet.values.outputs import when_known
+from gpufleet.values.outputs import as_output, when_known
 from gpufleet.values.trees import with_value
+
+_ACTION = "update_policy.minimal_action"
 
 
 class GcpInstanceGroup(Component[GroupPlan, RenderedGroup]):
@@ -29,7 +32,14 @@ class GcpInstanceGroup(Component[GroupPlan, RenderedGroup]):
 
     def _declare(self, entry: Entry[GroupPlan, RenderedGroup], rendered: RenderedGroup) -> None:
         name, protected = entry.name, entry.plan.protected
+        update = next_update(self, rendered.template) if rendered.template else None
+        if update is not None:
+            inputs = with_value(rendered.manager.inputs, _ACTION, as_output(update)["action"])
+            rendered = replace(rendered, manager=replace(rendered.manager, inputs=inputs))
         manager = self._manager(name, rendered, protected=protected)
+        if update is not None:
+            # The next run goes by this, so it is stored only once the group has taken the edit.
+            self._stored[STORED_UPDATE] = manager.self_link.apply(lambda _: update)
         declared = [manager]
         if rendered.autoscaler:
             options = pulumi.ResourceOptions(parent=self)

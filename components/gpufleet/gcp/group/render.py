@@ -8,8 +8,9 @@ from gpufleet.gcp.group.plan import GroupPlan, resource_kind
 from gpufleet.gcp.links import project_in
 from gpufleet.gcp.overrides import overridden
 from gpufleet.gcp.resources import ComputeResource
+from gpufleet.gcp.template.render import render_template
 from gpufleet.values.outputs import when_known
-from gpufleet.values.trees import Json, pruned
+from gpufleet.values.trees import Json, pruned, value_at
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,27 @@ class RenderedGroup:
     health_check: ComputeResource | None
     """The manager's `auto_healing_policies` lacks its link."""
     firewall: ComputeResource | None
+    template: Json | None
+    """The inputs of its template, if each edit to that decides the group's least action."""
 
 
 def render_group(plan: GroupPlan, links: Links) -> RenderedGroup:
     probe = plan.health_check
+    template = plan.template if _refreshes_labels(plan) else None
     return RenderedGroup(
         manager=overridden(resource_kind("InstanceGroupManager", plan.zones), _manager(plan, links), plan.overrides),
+        template=render_template(template, links).inputs if template else None,
         autoscaler=_autoscaler(plan) if plan.size.autoscaled else None,
         order=_order(plan) if plan.resize_request else None,
         health_check=_health_check(plan, probe) if probe else None,
         firewall=_firewall(plan, probe) if probe and probe.network_to_open is not None else None,
     )
+
+
+def _refreshes_labels(plan: GroupPlan) -> bool:
+    """Whether we know what is in the group's template, and no override chooses the action or changes the VMs."""
+    overridden_paths = ("update_policy.minimal_action", "versions", "all_instances_config")
+    return bool(plan.template) and all(value_at(plan.overrides, path) is None for path in overridden_paths)
 
 
 def _manager(plan: GroupPlan, links: Links) -> Json:
@@ -55,6 +66,7 @@ def _manager(plan: GroupPlan, links: Links) -> Json:
         "target_size": None if plan.resize_request else plan.size.replicas,
         "update_policy": {
             "type": "PROACTIVE" if update.automatic else "OPPORTUNISTIC",
+            # For an edit of labels alone, `updating` puts REFRESH here.
             "minimal_action": "REPLACE",
             "max_surge_fixed": update.max_surge,
             "max_unavailable_fixed": update.max_unavailable,

@@ -48,6 +48,7 @@ def _check_rendered(plan: GroupPlan, group: RenderedGroup, at: At) -> None:
 def _machine_sets(plan: GroupPlan, group: RenderedGroup) -> Iterator[MachineSet]:
     template, manager = plan.template, group.manager.inputs
     machine = render_template(template, {}).inputs if template else {}
+    in_place = {"labels": machine.get("labels")} if group.template else {}
     side_effects = {
         "resource_policies": "Google changes a workload policy only in an empty group; resize it to 0 first"
     }
@@ -56,9 +57,14 @@ def _machine_sets(plan: GroupPlan, group: RenderedGroup) -> Iterator[MachineSet]
     yield MachineSet(
         name=plan.name,
         size=plan.size,
-        specs={EVERYWHERE: machine | {"project": None} | {key: manager.get(key) for key in _IN_EVERY_VM}},
+        specs={
+            EVERYWHERE: machine
+            | dict.fromkeys(["project", *in_place])
+            | {key: manager.get(key) for key in _IN_EVERY_VM}
+        },
         settings={
             **manager,
+            **in_place,
             "autoscaler": group.autoscaler and group.autoscaler.inputs,
             "healthCheck": plan.health_check and vars(plan.health_check),
             "resizeRequest": plan.resize_request,
