@@ -27,6 +27,8 @@ class Effect:
 
 E = Effect
 SCALED = {"autoscaling": {"min": 1, "max": 4}}
+OTHER_OS, LIFTED = {"os": "ubuntu-22.04"}, r"warning: \S+ this says ubuntu-22.04"
+WATCHED = {"healthCheck": {"conditions": [{"type": "A"}]}}
 TAINTED = {"taints": [{"key": "team"}]}
 PATCHED = {"patches": [{"kind": "MachineDeployment", "merge": {"spec": {}}}]}
 NEW_TYPE = {"machineType": "z9-new-4", "gpu": None, "capacity": {"vcpus": 4, "memoryGib": 32}}
@@ -147,7 +149,9 @@ EFFECTS = {
     "proxy.http": E("http://canary.invalid", "(HTTP_PROXY=|http:)http://canary", PROXIED),
     "proxy.https": E("http://canary.invalid", "(HTTPS_PROXY=|https:)http://canary", PROXIED),
     "proxy.noProxy": E(["canary.invalid"], ",canary.invalid", PROXIED),
-    "registries.url": E("canary-docker.pkg.dev", "(url:https://|- )canary", KEYLESS),
+    "registries.url": E(
+        "canary.invalid", "(url:https://|/)canary", {"registries": [{"url": "a.invalid", "caBundle": CERTIFICATE}]}
+    ),
     "registries.credentials": E(
         "other", "canary-password|YTpjYW5hcnktcGFzc3dvcmQ=", {"registries": [{"url": "a.invalid"}]}
     ),
@@ -184,6 +188,11 @@ EFFECTS = {
         True, r"\A(?!.*secure-boot)", entry={"machineDefaults": {"shieldedVm": {"secureBoot": True}}}
     ),
     **chart("gpuOperator"),
+    "addons.gpuHealth.enabled": E(False, r"\A(?!.*node-problem-detector)"),
+    "addons.gpuHealth.fatalXids": E([77, 79], r"\(77\|79\)"),
+    "addons.gpuHealth.image": E("canary.invalid/a:1", "image: canary.invalid"),
+    "addons.nodeSteward.image": E("canary.invalid/a:1", "image:canary.invalid"),
+    "allow": E(["canary"], "is not a rule that can be lifted; .*disruption"),
     "addons.autoscaler.enabled": E(False, r"\A(?!.*/cluster-autoscaler)", {"pools": {"gpu": SCALED}}),
     "addons.autoscaler.image": E("canary.invalid/a:1", "image:canary.invalid", {"pools": {"gpu": SCALED}}),
     "replicas": E(7, "(replicas|targetSize):7"),
@@ -192,6 +201,12 @@ EFFECTS = {
     "autoscaling.max": E(7, "max-size:7|maxReplicas:7", SCALED),
     "rollout.maxSurge": E(7, "maxSurge(Fixed)?:7"),
     "rollout.maxUnavailable": E(7, "maxUnavailable(Fixed)?:7"),
+    "rollout.waitForJobs": E(False, r"\A(?!.*waits-for-jobs:true)"),
+    "pools.driver.version": E("580.95.05", r"gpufleet/driver(=|: )580.95.05"),
+    "healthCheck.gpuFaults": E("report", r"\A(?!.*type:GpuUnhealthy)"),
+    "healthCheck.conditions.type": E("Canary", "type:Canary", WATCHED),
+    "healthCheck.conditions.status": E("False", "status:False,timeoutSeconds:300.0,type:A", WATCHED),
+    "healthCheck.conditions.seconds": E(777, "timeoutSeconds:777", WATCHED),
     "rollout.drainTimeoutSeconds": E(77, "nodeDrainTimeoutSeconds:77"),
     "labels": E({"example.com/a": "canary"}, "example.com/a(=|: )canary"),
     "taints.key": E("canary", "key:canary", TAINTED),
@@ -212,7 +227,9 @@ EFFECTS = {
     "sharing.migProfile": E("1g.6gb", "mig.config: all-1g.6gb", {"gpu": {"name": "Ampere 30"}}),
     "holdUpgrade": E(True, r"defer-upgrade|spec.template.spec.version"),
     "os": E("ubuntu-22.04", "this says ubuntu-22.04"),
-    "allow": E(["os"], r"warning: \S+ this says ubuntu-22.04", {"os": "ubuntu-22.04"}),
+    "machineDefaults.allow": E(["os"], LIFTED, {"machineDefaults": OTHER_OS}),
+    "controlPlane.allow": E(["os"], LIFTED, {"controlPlane": OTHER_OS}),
+    "pools.allow": E(["os"], LIFTED, {"pools": {"gpu": OTHER_OS}}),
     **{
         f"controlPlane.gpu.{key}": E(value, NOT_ON_A_CONTROL_PLANE)
         for key, value in {"type": "l4", "count": 1, "name": "x", "deviceId": 1, "mode": "vgpu"}.items()

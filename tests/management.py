@@ -15,6 +15,7 @@ from unittest import mock
 
 from gpufleet.capi.labels import CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, MACHINE_SET_LABEL, TOPOLOGY_POOL_LABEL
 from gpufleet.capi.objects import CLUSTER_LABEL
+from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.values.trees import digest, list_at, merged, value_at
 from tests import recorder
 from tests.samples import ROOT
@@ -32,6 +33,8 @@ class Api:
         self.reads = collections.Counter()
         self.served = {}
         """By version, the kinds of the infrastructure group. The first version is the preferred one."""
+        self.pods = []
+        """Those of the workload cluster, or None if that cannot be read."""
 
     def objects(self, api_version, kind, namespace):
         self.reads[kind] += 1
@@ -41,6 +44,14 @@ class Api:
 
     def config_map(self, namespace, name):
         return {"metadata": {"uid": "record"}}
+
+    def has_secret(self, namespace, name):
+        return bool(self.named("Secret", name))
+
+    def workload(self, namespace, cluster):
+        if self.pods is None:
+            raise CloudError("it could not be reached")
+        return SimpleNamespace(running_pods=lambda: self.pods)
 
     def preferred_version(self, group):
         return next(iter(self.served), None)
@@ -60,6 +71,7 @@ class Management(Api):
         """`rows` are the resources that an earlier release declared."""
         super().__init__()
         self.folder, self.outputs, self.finishes_rollouts = folder, {}, True
+        self.finishes_upgrades = True
         self.store(rows or {})
         for urn, row in (rows or {}).items():
             if re.search(r"(Image|InstanceTemplate)::", urn) and (inputs := row["inputs"]):
@@ -88,7 +100,10 @@ class Management(Api):
         with (
             mock.patch("gpufleet.pulumi_internals.is_mocked", return_value=False),
             mock.patch("gpufleet.management.preflight.management.KubernetesApi", return_value=self),
-            mock.patch("gpufleet.management.apply.wait.Wait.until_none", return_value=SimpleNamespace(of=lambda _: [])),
+            mock.patch("gpufleet.management.apply.wait.Wait.begin"),
+            mock.patch("gpufleet.management.apply.wait.Wait.until_filled"),
+            mock.patch("gpufleet.management.apply.wait.Wait.until_ready", return_value=None),
+            mock.patch("gpufleet.management.apply.wait.Wait.until_upgraded", return_value=self.finishes_upgrades),
         ):
             yield
 
@@ -140,7 +155,8 @@ class Management(Api):
         for owner in self.of("MachineDeployment"):
             name, spec = owner["metadata"]["name"], owner["spec"]["template"]["spec"]
             fields = {key: spec.get(key) for key in ("version", "infrastructureRef", "bootstrap")}
-            yield name, owner, {DEPLOYMENT_LABEL: name}, fields, spec["infrastructureRef"]
+            labels = owner["spec"]["template"]["metadata"].get("labels", {})
+            yield name, owner, labels | {DEPLOYMENT_LABEL: name}, fields, spec["infrastructureRef"]
         for owner in self.of("KubeadmControlPlane"):
             spec = owner["spec"]
             reference = spec["machineTemplate"]["spec"]["infrastructureRef"]
@@ -154,7 +170,8 @@ class Management(Api):
                 fields = merged(config, _OF_THE_PLANE_ALONE) | {
                     key: pool.get(key) for key in ("variables", "failureDomain")
                 }
-                yield f"{name}-{pool['name']}", owner, {TOPOLOGY_POOL_LABEL: pool["name"]}, fields, None
+                labels = value_at(pool, "metadata.labels", {}) | {TOPOLOGY_POOL_LABEL: pool["name"]}
+                yield f"{name}-{pool['name']}", owner, labels, fields, None
 
     def _add_machine(self, of_set, generation, owner, labels, spec, reference):
         name = f"{generation}-{next(_uids)}"

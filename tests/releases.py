@@ -21,6 +21,7 @@ from tests.samples import ROOT
 
 FORMAT_1 = "d11894d353e46edb5d86bbf77617d0cea35ae985"
 FORMAT_2 = "f19901fa2a3ea9b31cc497a6b5b2901b7eff0cd6"
+FORMAT_3 = "810d2f05b27c0f254d5a6cd4801c555ebfe76ec4"
 RELEASED = ROOT / "tests/released"
 FOLDER = RELEASED / "format-1"
 STACKS = sorted(RELEASED.glob("format-*/*.yaml"))
@@ -28,6 +29,7 @@ _SECTIONS = ("gpufleet:gcp", "gpufleet:nutanix")
 _ASKS_THE_CLOUDS = {
     FORMAT_1: ["gpufleet.fleet.Fleet.check_live", "gpufleet.stack.log_stuck_machines"],
     FORMAT_2: ["gpufleet.fleet.check.Fleet.check_live"],
+    FORMAT_3: ["gpufleet.fleet.check.Fleet.check_live"],
 }
 # Edition 2 refused what these files only drew a warning for. Each is given the line that its refusal asks for.
 _ALLOWED = {

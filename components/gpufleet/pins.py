@@ -36,6 +36,8 @@ class Pins:
     gpu_operator_chart: str
     calico_chart: str
     driver_version: str
+    gpu_health_image: str
+    node_steward_image: str
     vm_image: str
     vm_image_with_driver: str
     driver_installer: str

@@ -30,7 +30,9 @@ def as_the_autoscaler_sees(tag, section=GCP, pools=GCP_POOLS):
     assert container["image"].endswith(tag)
     flags = dict(each.removeprefix("--").partition("=")[::2] for each in container["command"][1:])
     delivered = (
-        each for body in bodies(fleet, "ConfigMap") for each in yaml.safe_load_all(body["data"]["manifest.yaml"])
+        each
+        for body in bodies(fleet, "ConfigMap")
+        for each in yaml.safe_load_all(body["data"].get("manifest.yaml", ""))
     )
     wanted = {"name": facts["config_map"], "namespace": flags.get("namespace", facts["namespace"])}
     (config,) = (yaml.safe_load(each["data"][facts["key"]]) for each in delivered if each["metadata"] == wanted)

@@ -1,8 +1,11 @@
 """An adopted cluster: what a run checks and sends, over a management cluster in memory, and what edits roll."""
 
+import json
+
 import pytest
 
 from gpufleet.capi.inline_secrets import AS_LIVE, filled_from, with_markers
+from gpufleet.capi.marks import FORMAT
 from gpufleet.capi.node_sets import MARK
 from gpufleet.capi.objects import by_kind_and_name
 from gpufleet.checks.cloud_errors import CloudError
@@ -97,7 +100,10 @@ def test_carens_defaults_are_no_difference(admit):
 
 
 def test_a_new_template_takes_its_secret_from_the_one_that_it_replaces(admit):
-    ours = [varied(each, {"metadata": {"annotations": {OWNER: "a::train", MARK: '{"format": 3}'}}}) for each in LIVE]
+    ours = [
+        varied(each, {"metadata": {"annotations": {OWNER: "a::train", MARK: json.dumps({"format": FORMAT})}}})
+        for each in LIVE
+    ]
     record = varied(train().clusters[0].identity.body, {"data": {"stack": "a"}})
     sent = admit(train(pools={"gpu-workers": {"labels": {"a": "b"}}}), [record, *ours])
     (new,) = (body for (kind, name), body in sent.items() if name.startswith("gpu-workers-"))
@@ -159,7 +165,8 @@ def test_a_cluster_that_was_let_go_of_can_be_adopted_and_not_taken_by_mistake(ad
     marks = {"annotations": {OWNER: "released-by-1"}, "managedFields": [{"manager": "gpufleet"}]}
     live = [varied(each, {"metadata": marks}) for each in ours.bodies]
     assert "let go of by its stack" in admit(valid(gcpClusters={"train": gcp_cluster()}), live)
-    assert ("Cluster", "train") in admit(valid(**imported(live)), live)
+    sent = admit(valid(**imported(live)), live)
+    assert isinstance(sent, dict) and ("Cluster", "train") in sent, sent
 
 
 def actions(old, new):

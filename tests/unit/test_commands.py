@@ -91,7 +91,12 @@ def test_diff_says_which_pool_rolls_why_and_how_many_gpus_it_needs_spare(diff):
         ({"pools": {"gpu": {"zones": [B]}}}, {"train/gpu": ["move"]}),
         (
             {"pools": {"gpu": None, "new": {"zones": [A]}}},
-            {"train/gpu": ["delete"], "train/gpu-operator (add-on)": ["delete"], "train/new": ["create"]},
+            {
+                "train/gpu": ["delete"],
+                "train/gpu-health (add-on)": ["delete"],
+                "train/gpu-operator (add-on)": ["delete"],
+                "train/new": ["create"],
+            },
         ),
         ({"driver": {"version": "595.91.07"}}, {"train/gpu-operator (add-on)": ["update"]}),
         ({"addons": {"cni": {"repoUrl": "oci://mirror.invalid"}}}, {"train/cni (add-on)": ["replace"]}),
@@ -145,13 +150,13 @@ def test_diff_says_that_moving_a_group_replaces_it(diff):
     assert report["cost"]["after"]["unpriced"] == ["g"] and report["cost"]["after"]["hourly"]["min"] is None
 
 
-def test_on_nutanix_a_hold_defers_only_an_upgrade(diff):
+def test_on_nutanix_a_hold_keeps_a_pool_through_an_upgrade_and_a_new_image(diff):
     def fleet(version, build=""):
         changes = {"kubernetesVersion": version, "machineDefaults": {"image": version + build}}
         return {"nutanixClusters": {"edge": nutanix_cluster(**changes, pools={"gpu": {"holdUpgrade": True}})}}
 
-    for new, action in (fleet("v1.37.0"), "held"), (fleet("v1.36.8", "-b"), "roll"):
-        assert diff(fleet("v1.36.8"), new)["changes"][-1]["actions"] == [action]
+    for new in fleet("v1.37.0"), fleet("v1.36.8", "-b"):
+        assert diff(fleet("v1.36.8"), new)["changes"][-1]["actions"] == ["held"]
 
 
 def test_spot_has_its_own_price(cli, stack):

@@ -75,9 +75,9 @@ def test_outputs():
     assert seen == {"endpoint": "https://192.0.2.1:443", "kubeconfig": mocks.KUBECONFIG, "secret": True}
 
 
-def test_without_waiting_nothing_is_awaited_or_read():
+def test_without_waiting_nothing_is_awaited_and_the_kubeconfig_is_still_read():
     result = mocks.run(lambda: gpufleet.GcpCluster("train", gcp_args(wait=False)))
-    assert result.reads == []
+    assert [read.id for read in result.reads] == ["default/train-kubeconfig"]
     assert "waitFor" not in str([each.inputs for each in result.resources])
 
 
@@ -253,6 +253,7 @@ def test_the_guard_declares_no_dependency_that_a_pool_implies_but_the_cluster():
     result = mocks.run(lambda: gpufleet.GcpCluster("train", gcp_args()))
     assert {urn.split("::")[2].rpartition(":")[2] for urn in result.one("DeletionGuard").request.dependencies} == {
         "Cluster",
+        "Deployment",
         "MachineDeployment",
         "MachineHealthCheck",
     }

@@ -9,7 +9,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gpufleet.capi.addons import values_of
-from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.diff.declared import baseline_of
 from gpufleet.capi.diff.edits import check_edit
 from gpufleet.capi.diff.holds import keep_held
 from gpufleet.checks.names import Version
@@ -191,11 +191,17 @@ NAMED_LIKE_THE_PLANE = {"pools": {"control-plane": {"zones": [A]}}}
             nutanix(**pool(gpu=A100)),
             nutanix(**pool(gpu=A100, sharing={"migProfile": "1g.5gb"})),
             "c/gpu",
-            "update",
-            "no drain",
+            "roll",
+            "mig: none -> all-1g.5gb",
         ),
         (nutanix(), nutanix(storageContainer="s"), "c/CAREN (add-ons)", "update", "next Kubernetes upgrade"),
-        (nutanix(**pool(**SCALED)), nutanix(**pool(autoscaling={"min": 0, "max": 2})), "c/gpu", "shrink", "at once"),
+        (
+            nutanix(**pool(**SCALED)),
+            nutanix(**pool(autoscaling={"min": 0, "max": 2})),
+            "c/gpu",
+            "shrink",
+            "only as far as",
+        ),
         (nutanix(**pool(holdUpgrade=True)), nutanix(**pool(holdUpgrade=True, replicas=3)), "c/gpu", "grow", "frozen"),
         (
             nutanix(),
@@ -218,7 +224,9 @@ def test_diff_says_what_follows(old, new, name, action, words):
 def test_a_harmless_change_is_listed_apart_and_two_long_texts_show_where_they_differ():
     (change,) = changes_between(stack(gcp()), stack(gcp(**pool(rollout={"maxSurge": 2}))))
     assert (change.actions, change.reasons) == ([], ["maxSurge: 1 -> 2"])
-    old, new = (stack(gcp(**pool(labels={"a.io/long": "x" * 60, "z.io/last": last}))) for last in ("one", "two"))
+    old, new = (
+        stack(gcp(**pool(labels={"a.nvidia.com/long": "x" * 60, "z.nvidia.com/last": last}))) for last in ("one", "two")
+    )
     assert "last=one -> " in changes_between(old, new)[0].reasons[0]
 
 
@@ -232,7 +240,8 @@ def test_a_renamed_pool_keeps_its_objects_for_as_long_as_it_names_its_first_name
     first, second = stack(cloud()), named("b", renamedFrom="gpu")
     assert [each.actions for each in changes_between(first, second)] == [[]]
     assert refusals_between(first, second) == refusals_between(second, named("c", renamedFrom="gpu")) == []
-    assert refusals_between(second, first) == refusals_between(second, named("c")) == []
+    assert refusals_between(second, first) == []
+    assert [each.rule for each in refusals_between(second, named("c"))] == ["protected"]
     for wrong in named("b"), named("c", renamedFrom="b"):
         assert "`renamedFrom: gpu`" in refusals_between(second, wrong)[0].message
     both = checked(**cloud(pools={"b": machine | {"renamedFrom": "gpu"}}))[1]
@@ -267,7 +276,7 @@ SHARING = {
             ["version"],
         ),
         (gcp(), gcp(patches=[merge("GCPCluster", "spec.network.hostProject", "other")]), ["immutable"]),
-        (gcp(), gcp(pools={"gpu": None, "b": {"zones": [A], "renamedFrom": "gpuu"}}), ["rename"]),
+        (gcp(), gcp(pools={"gpu": None, "b": {"zones": [A], "renamedFrom": "gpuu"}}), ["rename", "protected"]),
     ],
 )
 def test_what_is_refused(old, new, rules):
@@ -285,7 +294,7 @@ def test_a_shared_network_is_refused_unless_it_is_allowed():
 
 @pytest.mark.parametrize(("running", "is_refused"), [([(36, 8)], False), ([(36, 8), (37, 0)], True), ([], False)])
 def test_a_revert_is_judged_by_the_nodes_that_run(running, is_refused):
-    applied = Baseline.declared_by(valid(**gcp(**NEXT_MINOR)).clusters[0])
+    applied = baseline_of(valid(**gcp(**NEXT_MINOR)).clusters[0])
     before = replace(applied, versions=[Version(*each) for each in running], is_live=True)
     check_edit(before, valid(**gcp()).clusters[0], (report := Report()).root)
     assert report.failed == is_refused
@@ -301,7 +310,7 @@ def test_a_hold_keeps_the_version_the_machine_the_hints_and_the_plugins_config_i
         {"holdUpgrade": True, "zones": [A, B], "gpu": {"count": 8}, "sharing": {"timeSlices": 2}}, **NEXT_MINOR
     )
     kept, wanted = (
-        keep_held(edited, Baseline.declared_by(cluster(sliced)), Report().root),
+        keep_held(edited, baseline_of(cluster(sliced)), Report().root),
         cluster(sliced | {"zones": [A, B]}),
     )
 

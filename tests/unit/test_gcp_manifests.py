@@ -80,7 +80,10 @@ def test_zone_sizes_replace_the_even_split():
         ({"taints": [{"key": "nvidia.com/gpu", "value": "present"}]}, 0),
         ({"image": "capi-ubuntu-2404-v1-36-8"}, 0),
         ({"gpu": {"count": 2}}, 1),
-        ({"labels": {"team": "ml"}}, 1),
+        ({"labels": {"team": "ml"}}, 0),
+        ({"labels": {"nvidia.com/gpu.deploy.dcgm": "false"}}, 1),
+        ({"taints": [{"key": "team"}]}, 0),
+        ({"taints": [{"key": "team", "effect": "NoExecute"}]}, 1),
         ({"sharing": {"timeSlices": 2}}, 0),
         (
             {
@@ -164,10 +167,10 @@ def test_the_driver_can_come_from_the_image_and_values_can_be_merged_in():
 
 
 def test_every_addon_has_an_off_switch():
-    addons = {name: {"enabled": False} for name in ("cloudController", "cni", "gpuOperator", "autoscaler")}
+    addons = {name: {"enabled": False} for name in ("cloudController", "cni", "gpuOperator", "gpuHealth", "autoscaler")}
     fleet = with_pool({"addons": addons}, autoscaling={"min": 0, "max": 1})
-    kinds = {item.kind for item in fleet.clusters[0].objects}
-    assert kinds.isdisjoint({"HelmChartProxy", "ClusterResourceSet", "Deployment"})
+    programs = ("HelmChartProxy", "ClusterResourceSet", "Deployment")
+    assert [item.name for item in fleet.clusters[0].objects if item.kind in programs] == ["train-node-steward"]
 
 
 @given(st.text(alphabet="{}%#-\n '\"ab", max_size=12))

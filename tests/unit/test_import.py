@@ -67,7 +67,9 @@ def assert_renders(objects, sections, errors=()):
     assert [each.rule for each in report.problems if each.severity == "error"] == list(errors)
     (cluster,) = fleet.clusters
     assert machines(cluster.bodies) == machines(objects)
-    assert {each.kind for each in cluster.objects} <= set(KINDS)
+    others = {each.name.removeprefix(f"{cluster.settings.name}-") for each in cluster.objects if each.kind not in KINDS}
+    has_our_pools = "node.cluster.x-k8s.io/pool" in str(objects)
+    assert others == ({"node-steward", "wait-for-jobs"} if has_our_pools else set())
 
 
 def sections_in(ran):

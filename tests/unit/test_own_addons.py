@@ -11,6 +11,7 @@ from gpufleet.capi.addons import values_of
 from gpufleet.management.client.snapshot import Snapshot
 from gpufleet.management.status.diagnosis import obstacles
 from gpufleet.management.status.progress import Wanted, unfinished
+from gpufleet.management.status.scopes import Scope
 from tests.samples import CLUSTERS, NUTANIX, bodies, changes_between, cluster, edit, reported, write_stack
 
 pytestmark = pytest.mark.parametrize("section", CLUSTERS)
@@ -153,11 +154,14 @@ def test_up_waits_for_this_content_of_a_manifest_and_names_a_refusal(section, tm
     (tmp_path / "a.yaml").write_text(NAMESPACE)
     fleet = cluster(section, **manifests("a.yaml"))
     wanted = replace(Wanted.by(fleet.clusters[0]), deployments=(), charts=())
-    (name,), content = wanted.resource_sets, f"sha256:{hashlib.sha256(delivered(fleet).encode()).hexdigest()}"
+    (name,) = wanted.resource_sets.keys() - {"c-gpu-health"}
+    content = f"sha256:{hashlib.sha256(delivered(fleet).encode()).hexdigest()}"
 
     def seen(**recorded):
         snapshot = Snapshot(fleet.clusters[0].settings.infrastructure, {}, {}, None, {name: recorded})
-        return any(name in each for each in unfinished(snapshot, wanted)), [each.cause for each in obstacles(snapshot)]
+        return any(name in each for each in unfinished(snapshot, wanted, Scope())), [
+            each.cause for each in obstacles(snapshot)
+        ]
 
     assert seen(applied=True, hash=content) == (False, [])
     assert seen(applied=True, hash="sha256:older") == (True, [])

@@ -108,9 +108,9 @@ def test_the_autoscaler_is_told_of_each_mps_client(section):
     assert "gpu-offer" not in {rule for _, rule in reported(section, changes, "warning")}
 
 
-@pytest.mark.parametrize(("section", "action"), [(GCP, "roll"), (NUTANIX, "update")])
-def test_what_each_edit_does(section, action):
-    assert edit(section, pool(sharing={"mps": 2}), pool(sharing={"mps": 4}))[0]["gpu"] == [action]
+@pytest.mark.parametrize("section", CLUSTERS)
+def test_what_each_edit_does(section):
+    assert edit(section, pool(sharing={"mps": 2}), pool(sharing={"mps": 4}))[0]["gpu"] == ["roll"]
     assert edit(section, {}, pool(healthCheck={"silentSeconds": 900}))[0] == {"gpu": []}
     plain = with_fallback(section)
     plain["pools"]["gpu"] = SCALED

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pulumi
@@ -13,37 +13,25 @@ from gpufleet.capi.labels import POOL_LABEL
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.management.apply import wait
-from gpufleet.management.client.kubernetes_api import KubernetesApi
+from gpufleet.management.client.kubernetes_api import ForbiddenError, KubernetesApi
 from gpufleet.management.client.snapshot import Snapshot
 from gpufleet.management.status.certificates import certificates_of, expiring
 from gpufleet.management.status.diagnosis import obstacles
-from gpufleet.management.status.gpu_nodes import GpuNodes, judge_gpu_nodes
+from gpufleet.management.status.drift import missing_templates, pool_drift
+from gpufleet.management.status.gpu_nodes import GpuNodes
 from gpufleet.management.status.progress import CHART_LABEL, Wanted, unfinished
+from gpufleet.management.status.replacing import why_not_replaceable
 from gpufleet.management.status.report import PoolStatus, cluster_status
+from gpufleet.management.status.scopes import Changed, Scope
 from gpufleet.nutanix.cluster.capx import CAPX
 from sandbox.apiserver import Api
 from sandbox.pki import issue_certificates
 from sandbox.web import Response, Server
 from tests import mocks
 from tests.samples import gcp_cluster, valid, varied
+from tests.statuses import NOW, conditions, item
 
-NOW = datetime(2026, 1, 1, tzinfo=UTC)
 WANTED = Wanted(["gpu"], ["operator"])
-
-
-def conditions(minutes_ago=0, **states):
-    """Each state is a status, or a status with a reason and a message."""
-    since = (NOW - timedelta(minutes=minutes_ago)).isoformat()
-    return [
-        {"type": name, "lastTransitionTime": since, "observedGeneration": 2}
-        | dict(zip(("status", "reason", "message"), state.split(" ", 2), strict=False))
-        for name, state in states.items()
-    ]
-
-
-def item(kind, name, spec=None, labels=None, **status):
-    metadata = {"name": name, "namespace": "default", "uid": name, "generation": 2, "labels": labels or {}}
-    return {"kind": kind, "metadata": metadata, "spec": spec or {}, "status": {"observedGeneration": 2, **status}}
 
 
 def sized(count):
@@ -73,7 +61,7 @@ READY = {
     ),
 }
 EXTERNAL_ETCD = {"clusterConfiguration": {"etcd": {"external": {"endpoints": ["https://etcd.invalid"]}}}}
-TOPOLOGY = {"topology": {"workers": {"machineDeployments": [{"name": "gpu"}]}}}
+TOPOLOGY = {"topology": {"version": "v1.37.0", "workers": {"machineDeployments": [{"name": "gpu"}]}}}
 
 
 def snapshot(warning=None, **changes):
@@ -95,7 +83,7 @@ def topology(state, **changes):
     [{}, {"Cluster": topology("True")}, {"Cluster": topology("False MachineDeploymentsUpgradeDeferred")}],
 )
 def test_ready(changes):
-    assert list(unfinished(snapshot(**changes), WANTED)) == obstacles(snapshot(**changes)) == []
+    assert list(unfinished(snapshot(**changes), WANTED, Scope())) == obstacles(snapshot(**changes)) == []
 
 
 @pytest.mark.parametrize(
@@ -116,7 +104,7 @@ def test_ready(changes):
     ],
 )
 def test_not_ready(changes, missing):
-    (found,) = unfinished(snapshot(**changes), WANTED)
+    (found,) = unfinished(snapshot(**changes), WANTED, Scope())
     assert missing in found
 
 
@@ -183,24 +171,6 @@ def test_a_nutanix_machine_that_capx_gave_up_on_or_retries_in_silence(fields, mi
     assert all(advice in each.advice and "the controller retries" not in each.advice for each in found)
 
 
-@pytest.mark.parametrize(
-    ("offered", "minutes", "reason", "expected"),
-    [
-        ({"nvidia.com/gpu": "1"}, 60, None, []),
-        ({"nvidia.com/mig-1g.5gb": "7"}, 60, None, []),
-        ({"nvidia.com/gpu": "0"}, 5, "PodInitializing", ["offers no GPU yet"]),
-        ({}, 30, None, ["no-gpu: it offers no GPU, long after"]),
-        ({}, 1, "ImagePullBackOff", ["has ImagePullBackOff on driver:580-flatcar"]),
-    ],
-)
-def test_a_gpu_node_that_offers_no_gpu(offered, minutes, reason, expected):
-    node = item("Node", "n", allocatable=offered, conditions=conditions(minutes, Ready="True"))
-    container = {"image": "driver:580-flatcar", "state": {"waiting": {"reason": reason}}}
-    found = judge_gpu_nodes([node], [item("Pod", "p", {"nodeName": "n"}, containerStatuses=[container])], snapshot())
-    said = [*found.waiting, *map(str, found.findings)]
-    assert len(said) == len(expected) and all(part in text for part, text in zip(expected, said, strict=True))
-
-
 @pytest.fixture
 def waited(monkeypatch):
     """Runs a wait over a script of polls, on a clock that each pause moves on. The last poll repeats."""
@@ -221,7 +191,8 @@ def waited(monkeypatch):
         monkeypatch.setattr(wait, "asyncio", SimpleNamespace(sleep=pause, to_thread=asyncio.to_thread))
         (cluster,) = valid(gcpClusters={"c": gcp_cluster()}).clusters
         cluster = replace(cluster, settings=replace(cluster.settings, create_timeout_seconds=seconds))
-        waiting = wait.Wait(None, cluster, None).until_none(lambda found: unfinished(found, WANTED))
+        live = SimpleNamespace(api=None, objects={})
+        waiting = wait.Wait(live, cluster, None).until_none(lambda found: unfinished(found, WANTED, Scope()))
         return mocks.run(lambda: pulumi.export("done", pulumi.Output.from_input(waiting))).warnings
 
     return run
@@ -232,6 +203,11 @@ NO_QUOTA = snapshot("Quota exceeded", MachineDeployment=status(availableReplicas
 
 def test_a_wait_survives_a_failed_poll_and_keeps_quiet_about_what_passes(waited):
     assert waited(CloudError("unreachable"), NO_QUOTA, NO_QUOTA, snapshot()) == []
+
+
+def test_a_refusal_fails_a_wait_at_once(waited):
+    with pytest.raises(wait.RefusedWaitError, match=r"answered 403.*`gpufleet doctor` prints a Role"):
+        waited(ForbiddenError("it answered 403"), snapshot())
 
 
 def test_an_answer_that_is_not_json_counts_as_a_failed_poll(tmp_path):
@@ -330,3 +306,53 @@ def test_status_gives_the_certificates_date_and_fails_if_none_will_renew_them(ex
     certificates = certificates_of(found)
     assert f"expire on {expiry}, and {words}" in str(certificates)
     assert [each.cause for each in expiring(certificates, found)] == ["certificates"] * is_finding
+
+
+def short(count, of):
+    return {"spec": {"replicas": of}, **status(**sized(of) | {"availableReplicas": count, "spec": None})}
+
+
+def rolled(changes):
+    return varied(changes, {"spec": {"template": {"spec": {"version": "v1.37.0"}}}})
+
+
+FAILED_CHART = {"HelmReleaseProxy": status(conditions=conditions(Ready="False Failed no repo"))}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_awaited"),
+    [
+        ({"MachineDeployment": short(2, 3)}, {"MachineDeployment": short(2, 3)}, False),
+        ({"MachineDeployment": short(3, 3)}, {"MachineDeployment": short(2, 3)}, False),
+        ({"MachineDeployment": short(2, 3)}, {"MachineDeployment": short(2, 4)}, True),
+        ({"MachineDeployment": short(2, 3)}, {"MachineDeployment": short(3, 4)}, False),
+        ({"MachineDeployment": short(3, 3)}, {"MachineDeployment": rolled(short(2, 3))}, True),
+        ({"MachineDeployment": None}, {"MachineDeployment": short(0, 1)}, True),
+        (FAILED_CHART, FAILED_CHART, False),
+        ({"HelmChartProxy": {"metadata": {"generation": 1}}}, FAILED_CHART, True),
+    ],
+    ids=["dead", "dies", "grows", "has grown", "rolls", "new", "failed chart", "edited chart"],
+)
+def test_a_run_waits_only_for_what_it_changed(before, after, is_awaited):
+    assert any(unfinished(snapshot(**after), WANTED, Scope()))
+    assert any(unfinished(snapshot(**after), WANTED, Changed(snapshot(**before)))) == is_awaited
+
+
+def test_status_sees_a_missing_template_and_a_pool_that_is_being_deleted():
+    (cluster,) = valid(gcpClusters={"c": gcp_cluster()}).clusters
+    by_kind = {each["kind"]: [each] for each in cluster.bodies}
+    missing = missing_templates(cluster, Snapshot(CAPG, by_kind, {}, NOW), lambda kind, name: "gpu" not in name)
+    assert {each.subject.partition("/")[0] for each in missing} == {"GCPMachineTemplate", "KubeadmConfigTemplate"}
+    deleting = varied(by_kind["MachineDeployment"][0], {"metadata": {"deletionTimestamp": NOW.isoformat()}})
+    found = pool_drift(cluster, Snapshot(CAPG, by_kind | {"MachineDeployment": [deleting]}, {}, NOW))
+    assert [each.cause for each in found] == ["deleting"]
+
+
+@pytest.mark.parametrize(
+    ("others", "words"), [([], "only copy of etcd"), (["True", "False"], "quorum"), (["True", "True"], None)]
+)
+def test_replace_keeps_etcds_quorum(others, words):
+    member = varied(READY["Machine"], {"metadata": {"ownerReferences": [{"kind": "KubeadmControlPlane"}]}})
+    machines = [member, *(varied(member, status(conditions=conditions(Ready=state))) for state in others)]
+    reason = why_not_replaceable(member, Snapshot(CAPG, {"Machine": machines}, {}, NOW))
+    assert words in reason if words else reason is None

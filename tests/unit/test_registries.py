@@ -127,7 +127,7 @@ def test_what_a_node_is_given():
         "server": entries[1]["url"]
     }
     (provider,) = yaml.safe_load(files["/etc/gpufleet/credential-providers.yaml"])["providers"]
-    assert provider["matchImages"] == [GOOGLES["url"]] and f"/etc/gpufleet/{provider['name']}" in files
+    assert "*-docker.pkg.dev" in provider["matchImages"] and f"/etc/gpufleet/{provider['name']}" in files
     assert not any(opening in text for text in files.values() for opening in ("{{", "{%", "{#"))
 
 

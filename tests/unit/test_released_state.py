@@ -139,7 +139,8 @@ def test_a_comment_in_a_nodes_script_would_be_caught(monkeypatch):
     stack, read = releases.RELEASED / "format-2/gcp-clusters.yaml", Path.read_text
     before = rolling.digests(stack)
     for script in (ROOT / "components").glob("gpufleet/*/**/scripts/*"):
-        if "image" not in script.parts and "template" not in script.parts:
+        # An image's build, a template's VMs and the detector's Pods run the others.
+        if not {"image", "template", "start-gpu-health.sh"} & set(script.parts):
             edited = lambda path, script=script, **options: read(path, **options) + "# a" * (path == script)  # noqa: E731
             monkeypatch.setattr(Path, "read_text", edited)
             assert rolling.digests(stack) != before, script

@@ -116,11 +116,11 @@ def test_a_kept_pool_grows_and_gains_a_zone_without_a_roll(upgraded):
 
 
 ROLLING_EDITS = [
-    {"labels": {"team": "ml"}},
+    {"labels": {"nvidia.com/gpu.deploy.dcgm": "false"}},
     {"serviceAccount": "mine@acme-ml.iam.gserviceaccount.com"},
     {"machineType": "g2-standard-8"},
     {"bootDisk": {"sizeGib": 200}},
-    {"taints": [{"key": "a"}]},
+    {"taints": [{"key": "a", "effect": "NoExecute"}]},
     {"sharing": {"timeSlices": None, "mps": 2}},
     {"sharing": None},
     {"sharing": {"timeSlices": 4}},
@@ -220,7 +220,7 @@ def test_an_edit_by_hand_is_not_undone_by_the_run_that_upgrades(released):
 
 def test_an_earlier_release_refuses_what_a_later_one_made():
     (live := Management()).up(gcp())
-    live.named("MachineDeployment", GPU)["metadata"]["annotations"][MARK] = '{"format": 4, "kept": "something new"}'
+    live.named("MachineDeployment", GPU)["metadata"]["annotations"][MARK] = '{"format": 99, "kept": "something new"}'
     with pytest.raises(FleetError, match="a later release of gpufleet"):
         live.up(gcp())
 
@@ -359,11 +359,12 @@ def test_a_pool_with_no_node_and_no_template_is_not_taken_for_edited(released):
     assert "cloud-platform" not in scopes(template_of(live, GPU))
 
 
-def test_a_hold_on_nutanix_does_not_hide_that_an_edit_has_rolled_the_pool(upgraded):
-    live = upgraded(nutanix())
-    live.up(nutanix({"holdUpgrade": True, "taints": [{"key": "a"}]}))
-    result = live.up(nutanix({"holdUpgrade": True}))
-    assert machine_of(live, "gpu")["memorySize"] == "16Gi" and "4 GiB" not in str(kept_back(result))
+def test_a_hold_on_nutanix_keeps_an_edit_from_the_pool_with_all_that_was_kept_back(upgraded):
+    live, edit = upgraded(nutanix()), {"taints": [{"key": "a", "effect": "NoExecute"}]}
+    assert live.up(nutanix(edit | {"holdUpgrade": True})).rolled == set()
+    result = live.up(nutanix())
+    assert result.rolled == set() and "4 GiB" in str(kept_back(result))
+    assert live.up(nutanix(edit)).rolled == {"c-gpu"} and machine_of(live, "gpu")["memorySize"] == "16Gi"
 
 
 def test_carens_autoscaler_may_not_run_beside_ours():

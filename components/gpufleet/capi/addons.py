@@ -29,15 +29,20 @@ def resolve_image(
     if version is None or not args.get("enabled", True):
         return None
     if "image" in args:
-        if not re.fullmatch(r"[a-z0-9][\w.:/@-]{0,500}", args["image"], re.ASCII):
-            at.image.error(Rule.IMAGE, f"{quoted(args['image'])} is not an image; write it like {repository}:TAG")
-        return args["image"]
+        return checked_image(args["image"], f"{repository}:TAG", at.image)
     nearest = min(tags, key=lambda minor: abs(int(minor) - version.minor))
     if int(nearest) != version.minor:
         at.image.warn(
             Rule.VERSION, f"no release is pinned for {version}, so {tags[nearest]} runs; set an image to choose"
         )
     return f"{repository}:{tags[nearest]}"
+
+
+def checked_image(written: str | None, default: str, at: At) -> str:
+    """Returns the image that the file names, or else the default."""
+    if written is not None and not re.fullmatch(r"[a-z0-9][\w.:/@-]{0,500}", written, re.ASCII):
+        at.error(Rule.IMAGE, f"{quoted(written)} is not an image; write it like {default}")
+    return written or default
 
 
 def helm_release(render: Renderer, role: str, chart: Chart) -> KubeObject:

@@ -5,7 +5,7 @@ from typing import Any, NotRequired, TypedDict
 
 from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.checks.entry_args import EntryArgs
-from gpufleet.nvidia.args import DriverArgs, SharingArgs
+from gpufleet.nvidia.args import DriverArgs, PoolDriverArgs, SharingArgs
 
 
 class TaintEffect(StrEnum):
@@ -43,8 +43,12 @@ class RolloutArgs(TypedDict):
     """Extra nodes during a rollout, each of which needs spare GPUs. Default: 1, or as the pool's description says."""
     max_unavailable: NotRequired[int]
     """Nodes that may go before their replacements are ready. Default: 1 if `maxSurge` is 0, or else 0."""
+    wait_for_jobs: NotRequired[bool]
+    """Keeps a node that is to go until the Pods of its Jobs have ended, and gives it no new work meanwhile.
+    Default: true, except for spot and in an adopted pool."""
     drain_timeout_seconds: NotRequired[int]
-    """How long a node may drain before it is deleted anyway; 0 is no limit. Default: 1800, or 120 for spot."""
+    """How long a node may drain, or wait for Jobs, before it is deleted anyway; 0 is no limit. Default: 0 with
+    `waitForJobs`, and otherwise 1800, or 120 for spot."""
 
 
 class HealthCheckArgs(TypedDict):
@@ -60,7 +64,35 @@ class HealthCheckArgs(TypedDict):
     """How long a Node may say nothing. Default: 600, or 120 for spot with no MIG."""
     max_unhealthy: NotRequired[int]
     """With more dead nodes than this at once, none is replaced, since the fault is then probably elsewhere. Where a
-    pool is split by zone, it holds in each. Default: 40% of the pool's most nodes and at least 2, or all for spot."""
+    pool is split by zone, it holds in each. Default: all for spot. Otherwise 40% of the pool's most nodes and at
+    least 2, but never all of several GPU nodes."""
+
+
+class GpuFaults(StrEnum):
+    """What follows a fatal GPU fault."""
+
+    REPLACE = "replace"
+    REPORT = "report"
+
+
+class NodeConditionArgs(TypedDict):
+    """A condition of a Node that makes it count as dead. A detector of your own must set it."""
+
+    type: str
+    """Such as `GpuMemWatch`."""
+    status: NotRequired[str]
+    """`"True"` (default), `"False"` or `"Unknown"`."""
+    seconds: NotRequired[int]
+    """How long it must have that status. Default: 300."""
+
+
+class PoolHealthCheckArgs(HealthCheckArgs):
+    """When a pool's dead or broken nodes are replaced. `true` or `false` alone stands for `enabled`."""
+
+    gpu_faults: NotRequired[GpuFaults]
+    """`replace` (default) replaces a node after a fatal Xid, and evicts its Jobs. `report` leaves it to `status`."""
+    conditions: NotRequired[list[NodeConditionArgs]]
+    """Further conditions that have a node replaced. Default: none."""
 
 
 class KubeletArgs(TypedDict):
@@ -185,6 +217,24 @@ class AutoscalerArgs(ImageAddonArgs):
     """Flags by name, added to ours. Default: none."""
 
 
+class GpuHealthArgs(TypedDict):
+    """node-problem-detector, which turns a fatal Xid in a GPU node's kernel log into the condition `GpuUnhealthy`."""
+
+    enabled: NotRequired[bool]
+    """Default: true."""
+    fatal_xids: NotRequired[list[int]]
+    """The driver's error numbers that count as fatal. Default: 48, 64, 74, 79, 95, 119, 120 and 140."""
+    image: NotRequired[str]
+    """For a private mirror. Default: a pinned release."""
+
+
+class NodeStewardArgs(TypedDict):
+    """The program that ends a drain once its Jobs have, and gives running nodes their labels and taints."""
+
+    image: NotRequired[str]
+    """Any image with Python 3.11 or later, that the management cluster can pull. Default: Docker's own."""
+
+
 class OwnChartArgs(TypedDict):
     """A Helm chart of your own. Its release has the name that it is listed under."""
 
@@ -205,6 +255,10 @@ class AddonsArgs(TypedDict):
 
     gpu_operator: NotRequired[ChartArgs]
     """NVIDIA's GPU Operator, if a pool has GPUs."""
+    gpu_health: NotRequired[GpuHealthArgs]
+    """Notices broken GPUs, if a pool has any."""
+    node_steward: NotRequired[NodeStewardArgs]
+    """Runs in the management cluster, and looks after the pools' nodes between runs."""
     autoscaler: NotRequired[AutoscalerArgs]
     """The cluster autoscaler, in the management cluster, if a pool is autoscaled."""
     charts: NotRequired[dict[str, OwnChartArgs]]
@@ -223,20 +277,22 @@ class PoolArgs(TypedDict):
     """Bounds for the autoscaler, in place of `replicas`. Default: a fixed size."""
     priority: NotRequired[int]
     """Of the autoscaled pools that fit a Pod, one with a higher priority grows first. Default: 0."""
-    health_check: NotRequired[HealthCheckArgs]
-    """Replaces dead nodes. Default: on, except in an adopted pool."""
+    health_check: NotRequired[PoolHealthCheckArgs]
+    """Replaces dead nodes, and those with a broken GPU. Default: on, except in an adopted pool."""
     rollout: NotRequired[RolloutArgs]
     """How nodes are replaced."""
     labels: NotRequired[dict[str, str]]
-    """Node labels. Default: none."""
+    """Node labels. A change reaches running nodes, unless the label is under `nvidia.com`. Default: none."""
     taints: NotRequired[list[TaintArgs]]
-    """Node taints. Default: none."""
+    """Node taints. A change reaches running nodes, but one of `NoExecute` rolls them. Default: none."""
     gpu_taint: NotRequired[bool]
     """Adds `nvidia.com/gpu=present:NoSchedule` to a GPU pool. The pool's description has each cloud's default."""
     sharing: NotRequired[SharingArgs]
     """Time slices, MPS or MIG. Default: whole GPUs."""
+    driver: NotRequired[PoolDriverArgs]
+    """A driver of this pool's own. Default: the cluster's."""
     hold_upgrade: NotRequired[bool]
-    """Keeps the pool's nodes on their version and machine while the rest upgrade. Default: false."""
+    """Keeps the pool's nodes on their version, machine and driver while the rest upgrade. Default: false."""
     renew: NotRequired[str]
     """Any text, such as a date. Each new text replaces the nodes if a change of gpufleet's was kept back from them.
     Default: such a change waits until an edit replaces the nodes."""
@@ -280,19 +336,22 @@ class ClusterArgs(EntryArgs):
     proxy: NotRequired[ProxyArgs]
     """For the nodes, the container runtime and the driver's build. A change rolls every node. Default: none."""
     registries: NotRequired[list[RegistryArgs]]
-    """Adding or removing one rolls every node. Default: none."""
+    """Adding or removing one rolls every node, unless nodes log in to it as they do to another of the same
+    service. Default: none."""
     driver: NotRequired[DriverArgs]
     """The NVIDIA driver."""
     deletion_protection: NotRequired[bool]
-    """Refuses to destroy, remove or rename the cluster. Default: true."""
+    """Refuses to destroy, remove or rename the cluster, and to remove a pool that has nodes. Default: true."""
     retain_on_delete: NotRequired[bool]
     """Once it has been applied, removing the cluster or a part of it leaves that running. Default: false."""
     wait: NotRequired[bool]
-    """Waits for the whole control plane, every pool and every chart. Without it there is no kubeconfig output.
-    Default: true."""
+    """Waits for whatever a run changes. Without it, an upgrade takes two runs, and a new cluster has no kubeconfig
+    output until the second. Default: true."""
     create_timeout_seconds: NotRequired[int]
     """How long to wait for the control plane, and then for the pools and charts. Default: 3600."""
     delete_timeout_seconds: NotRequired[int]
     """How long to wait for each deletion. Default: 3600."""
     patches: NotRequired[list[PatchArgs]]
-    """Changes to any of the cluster's objects. Default: none."""
+    """Changes to any of the cluster's objects, apart from the node steward's. Default: none."""
+    allow: NotRequired[list[str]]
+    """Ids of rules about the whole cluster whose errors become warnings, such as `disruption`. Default: none."""

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from gpufleet.capi.addons import resolve_image, resource_set
 from gpufleet.capi.args import AutoscalerArgs
+from gpufleet.capi.companions import WORKLOAD_KUBECONFIG, render_companion
 from gpufleet.capi.flags import check_flags, program_facts, resolve_flags, seconds_in
-from gpufleet.capi.objects import CLUSTER_LABEL, KubeObject, Renderer, plural_of
+from gpufleet.capi.objects import KubeObject, Renderer, plural_of
 from gpufleet.capi.pool import Pool
 from gpufleet.capi.priorities import PROVISION_TIME, Groups, Priorities, refuse_priorities, resolve_priorities
-from gpufleet.capi.rbac import RBAC, rule
+from gpufleet.capi.rbac import rule
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
@@ -107,28 +108,12 @@ def render_autoscaler(
             "infrastructure.cluster.x-k8s.io", plural_of(render.settings.infrastructure.template_kind), "get list watch"
         ),
     ]
-    account = render.object("v1", "ServiceAccount", _ROLE, {}, after=[cluster])
-    role = render.object(f"{RBAC}/v1", "Role", _ROLE, {"rules": rules}, after=[cluster])
-    grant = {
-        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": role.name},
-        "subjects": [{"kind": "ServiceAccount", "name": account.name, "namespace": render.settings.namespace}],
-    }
-    binding = render.object(f"{RBAC}/v1", "RoleBinding", _ROLE, grant, after=[account, role])
-    labels = {"app.kubernetes.io/name": "cluster-autoscaler", CLUSTER_LABEL: render.settings.name}
-    spec = {
-        "replicas": 1,
-        "selector": {"matchLabels": labels},
-        "template": {"metadata": {"labels": labels}, "spec": _pod(render, autoscaler, account.name)},
-    }
-    deployment = render.object(
-        "apps/v1", "Deployment", _ROLE, {"spec": spec}, after=[binding], annotations={"pulumi.com/skipAwait": "true"}
-    )
     priorities = (
         resource_set(render, "priorities", autoscaler.priorities.manifest, awaited=True)
         if autoscaler.priorities
         else ()
     )
-    return [*priorities, account, role, binding, deployment]
+    return [*priorities, *render_companion(render, _ROLE, _container(render.settings, autoscaler), rules, [cluster])]
 
 
 def hanging_image(deployment: Json) -> str | None:
@@ -156,16 +141,15 @@ def _minor_of(image: str) -> int:
     return int(tag[1]) if tag else 0
 
 
-def _pod(render: Renderer, autoscaler: Autoscaler, account: str) -> Json:
-    settings = render.settings
-    container = {
+def _container(settings: ClusterSettings, autoscaler: Autoscaler) -> Json:
+    return {
         "name": "cluster-autoscaler",
         "image": autoscaler.image,
         "command": [
             "/cluster-autoscaler",
             "--cloud-provider=clusterapi",
             # Pods and Nodes come from this kubeconfig; machines come from the cluster that it runs in.
-            "--kubeconfig=/workload/value",
+            f"--kubeconfig={WORKLOAD_KUBECONFIG}",
             "--clusterapi-cloud-config-authoritative",
             f"--node-group-auto-discovery=clusterapi:namespace={settings.namespace},clusterName={settings.name}",
             "--enforce-node-group-min-size",
@@ -173,16 +157,4 @@ def _pod(render: Renderer, autoscaler: Autoscaler, account: str) -> Json:
             *(f"--{name}={value.replace('$', '$$')}" for name, value in autoscaler.flags.items()),
         ],
         "resources": {"requests": {"cpu": "100m", "memory": "300Mi"}},
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": True,
-        },
-        "volumeMounts": [{"name": "kubeconfig", "mountPath": "/workload", "readOnly": True}],
-    }
-    return {
-        "serviceAccountName": account,
-        "securityContext": {"runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container],
-        "volumes": [{"name": "kubeconfig", "secret": {"secretName": f"{settings.name}-kubeconfig"}}],
     }

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gpufleet.capi import node_settings
 from gpufleet.capi.bindings import Pin
 from gpufleet.capi.kubeadm import worker_bootstrap
 from gpufleet.capi.labels import DEPLOYMENT_LABEL
@@ -48,26 +49,34 @@ def render_deployment(
     role = f"{pool.first_name}/{zone}"
     name = bound.name if bound else deployment_name(cluster.name, pool.first_name, zone)
     provider = render.settings.infrastructure
+    common: Json = {"prefix": name, "after": [cluster], "held": pool.held}
     templates = [
-        render.template(api_version, kind, role, spec, prefix=name, after=[cluster], held=pool.held, pin=pin)
-        for api_version, kind, spec, pin in (
-            (provider.api_version, provider.template_kind, machine, bound.machine_template if bound else None),
-            (
-                "bootstrap.cluster.x-k8s.io/v1beta2",
-                "KubeadmConfigTemplate",
-                worker_bootstrap(pool, setup),
-                bound.bootstrap_template if bound else None,
-            ),
-        )
+        render.template(
+            provider.api_version,
+            provider.template_kind,
+            role,
+            machine,
+            pin=bound.machine_template if bound else None,
+            **common,
+        ),
+        render.template(
+            "bootstrap.cluster.x-k8s.io/v1beta2",
+            "KubeadmConfigTemplate",
+            role,
+            worker_bootstrap(pool, setup),
+            pin=bound.bootstrap_template if bound else None,
+            rolling_part=node_settings.rolling_part if pool.is_stewarded else dict,
+            **common,
+        ),
     ]
     selected = {CLUSTER_LABEL: cluster.name, DEPLOYMENT_LABEL: name}
     owned = {"clusterName": cluster.name, "selector": {"matchLabels": selected}}
-    spec = {
+    spec: Json = {
         **owned,
         **({} if size.autoscaled else {"replicas": size.replicas}),
         "rollout": pool.rollout.strategy,
         "template": {
-            "metadata": {"labels": selected | pool.synced_labels},
+            "metadata": {"labels": selected | pool.machine_labels},
             "spec": {
                 "clusterName": cluster.name,
                 "version": version or str(render.settings.version),
@@ -78,6 +87,10 @@ def render_deployment(
             },
         },
     }
+    if pool.is_stewarded:
+        spec["template"] = node_settings.with_settings(
+            spec["template"], node_settings.settings_in(templates[1].body["spec"])
+        )
     # The autoscaler owns `replicas` once it has scaled a pool. A pool that becomes fixed must take the field back.
     takeover = {} if size.autoscaled else {FORCE: "true"}
     deployment = render.object(

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 from gpufleet.capi.addons import helm_release, resource_set
 from gpufleet.capi.args import ChartArgs
+from gpufleet.capi.bindings import is_bare
 from gpufleet.capi.charts import Chart, resolve_chart
+from gpufleet.capi.labels import Taint
 from gpufleet.capi.objects import KubeObject, Renderer
 from gpufleet.capi.patches import Patch
 from gpufleet.capi.pool import Pool
@@ -26,9 +28,11 @@ from gpufleet.nvidia.operator import (
     with_driver_env,
     with_required_env,
 )
-from gpufleet.nvidia.sharing import GPU_RESOURCE, NodeGpus
+from gpufleet.nvidia.pool_drivers import why_no_pool_drivers, with_pool_drivers
+from gpufleet.nvidia.sharing import GPU_RESOURCE, MIG_CONFIG_LABEL, NodeGpus
 from gpufleet.nvidia.support import GpuNode, Installation, check_cuda, check_support
 from gpufleet.pins import pins
+from gpufleet.steward.names import SHARING_TAINT
 from gpufleet.values.trees import map_at, value_at
 
 CHART = "gpu-operator"
@@ -47,6 +51,15 @@ class GpuOperator:
     def managed_pools(self) -> list[str]:
         """The pools whose GPUs our operator manages. With the operator off, there are none."""
         return list(self.offers) if self.chart else []
+
+    def with_sharing_taint(self, pool: Pool) -> Pool:
+        """Returns the pool with the taint that keeps Pods off a new node until MIG or MPS is in place, if it needs one.
+
+        Until then the node offers whole GPUs, and a waiting Pod would take one. The taint's value is the layout, so a
+        new layout also replaces the nodes, one drained node at a time. The steward removes the taint.
+        """
+        layout = _sharing_layout(self.chart, pool) if self.chart else None
+        return replace(pool, startup_taints=(Taint(SHARING_TAINT, layout),)) if layout else pool
 
     @property
     def runs_nfd(self) -> bool:
@@ -93,6 +106,7 @@ def resolve_gpu_operator(
         for node in nodes:
             if node.gpus.advertised != node.gpus.cards.count:
                 node.at.sharing.warn(Rule.SHARING, "the GPU Operator is off, so your own install must apply this")
+        _refuse_own_drivers(pools, "the GPU Operator is off; turn it on", at)
         return GpuOperator(driver, None, {node.pool: declared_offer(node.gpus) for node in nodes})
     ours = operator_values(driver, gpus, with_nfd=not cluster_has_nfd)
     default = Chart(CHART, NAMESPACE, _REPOSITORY, pins().gpu_operator_chart, ours)
@@ -104,7 +118,12 @@ def resolve_gpu_operator(
     )
     _check_feature_discovery(chart, at.addons.gpu_operator.values["nfd"], cluster_has_nfd=cluster_has_nfd)
     _check_patched_values(settings, at)
-    check_support(Installation(chart.version, chart.values, chart_args.get("values", {}), at), nodes)
+    installation = Installation(chart.version, chart.values, chart_args.get("values", {}), at)
+    own_drivers = {pool.name: pool.driver_version for pool in pools if pool.driver_version is not None}
+    check_support(installation, nodes, own_drivers)
+    if reason := why_no_pool_drivers(chart.version, chart.values):
+        _refuse_own_drivers(pools, reason, at)
+    chart = replace(chart, values=with_pool_drivers(chart.values, own_drivers.values()))
     return GpuOperator(
         driver,
         chart,
@@ -119,6 +138,27 @@ def render_gpu_operator(render: Renderer, operator: GpuOperator) -> list[KubeObj
     if (secrets := driver_secrets(operator.driver)) is not None:
         objects += resource_set(render, "driver-secrets", secrets, secret=True)
     return objects
+
+
+def _sharing_layout(chart: Chart, pool: Pool) -> str | None:
+    """Returns the pool's MIG or MPS layout, if the operator is sure to apply it under the start-up taint and say so."""
+    if not pool.gpus or is_bare(pool.binding):
+        return None
+    taints = [taint.manifest for taint in (Taint(SHARING_TAINT), *pool.taints)]
+    try:
+        offer = offer_under(chart.values, pool.gpus, pool.labels, taints)
+    except UnknownOfferError:
+        return None
+    if offer.labels:
+        return pool.gpus.labels.get(MIG_CONFIG_LABEL)
+    is_shared = offer.count > pool.gpus.cards.count
+    return pool.gpus.mps_config if is_shared and value_at(chart.values, "gfd.enabled", True) else None
+
+
+def _refuse_own_drivers(pools: Sequence[Pool], reason: str, at: At) -> None:
+    for pool in pools:
+        if pool.driver_version is not None:
+            at.move_to(pool.place).driver.error(Rule.DRIVER, f"{reason}, or remove this")
 
 
 def _check_feature_discovery(chart: Chart, at: At, *, cluster_has_nfd: bool) -> None:
@@ -184,7 +224,7 @@ def _offer(chart: Chart, settings: ClusterSettings, pool: Pool, gpus: NodeGpus, 
         at.sharing.warn(
             Rule.GPU_OFFER, f"the chart's values make these nodes offer {offer}, not {declared}; change one"
         )
-    if offer.labels and pool.size.autoscaled:
+    if offer.labels and pool.size.autoscaled and not _sharing_layout(chart, pool):
         ((label, value),) = MIG_READY.items()
         at.sharing.mig_profile.warn(
             Rule.MIG_RACE,

@@ -1,12 +1,16 @@
 """When Cluster API replaces dead nodes."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from gpufleet.capi.args import HealthCheckArgs
+from gpufleet.capi.args import GpuFaults, HealthCheckArgs, NodeConditionArgs, PoolHealthCheckArgs
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.machines.sizes import Size
+from gpufleet.steward.names import GPU_FAULT
 from gpufleet.values.trees import Json
+from gpufleet.values.wording import quoted, suggestion
 
 _STARTUP_SECONDS = 1200
 # A new Node is NotReady until its CNI has been pulled, and a node may reboot to enter MIG mode. Both get this long.
@@ -16,6 +20,10 @@ _PREEMPTED_SECONDS = 120
 # Cluster API takes no shorter start-up time.
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 30, 7 * 24 * 3600
 _HASTY_SECONDS = 300
+# A fault that will hit every node of a pool has this long to show that, and the steward to notice.
+_GPU_FAULT_SECONDS = 60
+_MOST_CONDITIONS = 50
+_STATUSES = ("True", "False", "Unknown")
 
 
 @dataclass(frozen=True)
@@ -26,12 +34,15 @@ class HealthCheck:
     not_ready_seconds: int
     silent_seconds: int
     most_unhealthy: int | str
+    conditions: Sequence[Json] = ()
+    """Those besides `Ready`, as a MachineHealthCheck lists them."""
 
     @property
     def manifest(self) -> Json:
         conditions = [
             {"type": "Ready", "status": "False", "timeoutSeconds": self.not_ready_seconds},
             {"type": "Ready", "status": "Unknown", "timeoutSeconds": self.silent_seconds},
+            *self.conditions,
         ]
         return {
             "checks": {"nodeStartupTimeoutSeconds": self.startup_seconds, "unhealthyNodeConditions": conditions},
@@ -87,3 +98,40 @@ def resolve_health_check(
         ),
         most_unhealthy=args.get("max_unhealthy") or ("100%" if is_spot else max(2, size.max * 2 // 5)),
     )
+
+
+def with_pool_conditions(
+    check: HealthCheck, args: PoolHealthCheckArgs, size: Size, at: At, *, has_detector: bool
+) -> HealthCheck:
+    """Adds what only a pool's check has. `has_detector` is true if our detector runs on the pool's nodes."""
+    conditions = _own_conditions(args.get("conditions", []), at.conditions)
+    if "gpu_faults" in args and not has_detector:
+        at.gpu_faults.error(
+            Rule.HEALTH_CHECK, "this has no effect, since the pool has no GPU or `addons.gpuHealth` is off; remove it"
+        )
+    if not has_detector or args.get("gpu_faults") is GpuFaults.REPORT:
+        return replace(check, conditions=conditions)
+    if all(condition["type"] != GPU_FAULT for condition in conditions):
+        conditions.insert(0, {"type": GPU_FAULT, "status": "True", "timeoutSeconds": _GPU_FAULT_SECONDS})
+    most = check.most_unhealthy
+    if isinstance(most, int) and "max_unhealthy" not in args:
+        most = max(1, min(most, size.max - 1))
+    return replace(check, conditions=conditions, most_unhealthy=most)
+
+
+def _own_conditions(written: Sequence[NodeConditionArgs], at: At) -> list[Json]:
+    if len(written) > _MOST_CONDITIONS:
+        at.error(Rule.LIMIT, f"a health check takes at most {_MOST_CONDITIONS} conditions; remove some")
+        return []
+    conditions = []
+    for index, args in enumerate(written):
+        name, status = args["type"], args.get("status", "True").capitalize()
+        if name == "Ready":
+            at[index].type.error(Rule.HEALTH_CHECK, "every check has this; set `notReadySeconds` or `silentSeconds`")
+        elif not re.fullmatch(r"[A-Za-z0-9][\w./-]{0,315}", name, re.ASCII):
+            at[index].type.error(Rule.HEALTH_CHECK, f"{quoted(name)} is no condition's name; write it like GpuMemWatch")
+        if status not in _STATUSES:
+            at[index].status.error(Rule.CHOICE, f"{quoted(status)} is no status; {suggestion(status, _STATUSES)}")
+        seconds = at[index].seconds.within(args.get("seconds", 300), 0, _LONGEST_SECONDS)
+        conditions.append({"type": name, "status": status, "timeoutSeconds": seconds})
+    return conditions

@@ -29,7 +29,7 @@ def worker_bootstrap(pool: Pool, setup: NodeSetup) -> Json:
     registration = {
         "name": _VM_NAME,
         "kubeletExtraArgs": [_EXTERNAL_CLOUD, *labels, *_flags({**setup.kubelet_flags, **pool.kubelet.flags})],
-        "taints": [taint.manifest for taint in pool.taints],
+        "taints": [taint.manifest for taint in (*pool.taints, *pool.startup_taints)],
     }
     return pruned({"joinConfiguration": {"nodeRegistration": registration}}) | setup.manifest
 

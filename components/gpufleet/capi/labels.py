@@ -8,10 +8,11 @@ from gpufleet.capi.args import TaintArgs, TaintEffect
 from gpufleet.checks.names import is_dns_name
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.steward import names
 from gpufleet.values.trees import Json
 from gpufleet.values.wording import quoted
 
-POOL_LABEL = "node.cluster.x-k8s.io/pool"
+POOL_LABEL = names.POOL
 DEPLOYMENT_LABEL = "cluster.x-k8s.io/deployment-name"
 TOPOLOGY_POOL_LABEL = "topology.cluster.x-k8s.io/deployment-name"
 CONTROL_PLANE_LABEL = "cluster.x-k8s.io/control-plane"
@@ -19,7 +20,12 @@ MACHINE_SET_LABEL = "cluster.x-k8s.io/set-name"
 _NAME = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _NAME_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 # The node controller and Cluster API add and remove taints under these themselves.
-_SYSTEM_TAINTS = ("node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "node.cluster.x-k8s.io/")
+_SYSTEM_TAINTS = (
+    "node.kubernetes.io/",
+    "node.cloudprovider.kubernetes.io/",
+    "node.cluster.x-k8s.io/",
+    names.SHARING_TAINT,
+)
 
 
 @dataclass(frozen=True, order=True)
@@ -53,6 +59,8 @@ def resolve_labels(labels: Mapping[str, str], ours: Mapping[str, str], at: At) -
         _check_pair(key, value, at[key], at[key], Rule.LABEL)
         if ours.get(key, value) != value:
             at[key].error(Rule.LABEL, f"gpufleet sets this label to {quoted(ours[key])}; remove it")
+        elif in_domain(key, "gpufleet") and key not in ours:
+            at[key].error(Rule.LABEL, "gpufleet keeps this prefix for labels of its own; use another")
         elif key == "node-role.kubernetes.io/control-plane":
             at[key].error(Rule.LABEL, "Cluster API would take these workers for control-plane nodes; remove it")
     return dict(sorted({**labels, **ours}.items()))

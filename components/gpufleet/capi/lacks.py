@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.bindings import DRAIN_LIMIT, Binding, is_bare
+from gpufleet.capi.bindings import Binding, is_bare
 from gpufleet.capi.control_plane_settings import ControlPlaneSettings
 from gpufleet.capi.pool import Pool
 from gpufleet.nvidia.sharing import GPU_RESOURCE
@@ -26,6 +26,7 @@ _ADDONS: Mapping[str, tuple[str, Callable[[Pool], object] | None]] = {
     "cni": ("CNI", None),
     "cloud_controller": ("cloud controller", None),
     "gpu_operator": ("GPU Operator", lambda pool: pool.gpus),
+    "gpu_health": ("detector of GPU faults", lambda pool: pool.gpus),
     "autoscaler": ("autoscaler", lambda pool: pool.size.autoscaled),
 }
 _OF_POOLS: Mapping[Lack, Callable[[Pool], object]] = {
@@ -34,8 +35,8 @@ _OF_POOLS: Mapping[Lack, Callable[[Pool], object]] = {
         pool.gpus and all(taint.key != GPU_RESOURCE for taint in pool.taints)
     ),
     Lack("health check of ours", "healthCheck: true"): lambda pool: not pool.health_check.enabled,
-    Lack("limit of ours on a drain", "rollout.drainTimeoutSeconds"): lambda pool: (
-        pool.binding and DRAIN_LIMIT in pool.binding.omitted
+    Lack("wait for running Jobs before a node goes", "rollout.waitForJobs: true"): lambda pool: (
+        is_bare(pool.binding) and not pool.rollout.waits_for_jobs
     ),
 }
 

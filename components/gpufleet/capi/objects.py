@@ -4,8 +4,9 @@ import copy
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Any
 
+from gpufleet.capi.baseline import Baseline, Find
 from gpufleet.capi.bindings import Binding, Pin
 from gpufleet.capi.control_plane_settings import ControlPlaneSettings
 from gpufleet.capi.lacks import Lack
@@ -107,12 +108,6 @@ class SecretName(str):
     """The name of one of our Secrets, where the Secret must exist before even a dry run may mention it."""
 
 
-class Find(Protocol):
-    """Finds an object as it was before an edit: in the old stack file for `diff`, and live for `pulumi up`."""
-
-    def __call__(self, kind: str, name: str, *, in_any_namespace: bool = False) -> Json | None: ...
-
-
 @dataclass(frozen=True, kw_only=True)
 class Manifests:
     """Everything that one cluster declares, each object after those it depends on."""
@@ -139,6 +134,8 @@ class Manifests:
     outlived_by: Sequence[Text] = ()
     """The ids of other entries that must exist from before its first object until after its last."""
     lacks: Sequence[Lack] = ()
+    written: Json = field(default_factory=dict)
+    """By key, what the file says for the whole cluster, where that decides whether a change of ours is kept back."""
     kept_back: Sequence[KeptBack] = ()
     """The changes of gpufleet's own that its running nodes go without."""
     notices: Sequence[str] = ()
@@ -183,8 +180,8 @@ class NodeSetBackend:
     """Reads them from live objects. It takes the cluster's name first."""
     written_to: Callable[[Manifests, Mapping[str, NodeSet]], Manifests]
     """Writes each set, by its key, back into the objects that it was read from."""
-    can_hold: bool
-    """Whether `holdUpgrade` keeps a pool's nodes through any edit."""
+    keep_running: Callable[[Manifests, Baseline, At], Manifests]
+    """Keeps held pools as they were, and keeps from running nodes whatever only new ones may get."""
 
 
 class Renderer:
@@ -209,6 +206,10 @@ class Renderer:
         renderer = copy.copy(self)
         renderer._own_patches, renderer._binding = patches, binding
         return renderer
+
+    def without_patches(self) -> "Renderer":
+        """Returns a renderer that applies none of the user's patches."""
+        return Renderer(replace(self.settings, patches=()))
 
     def with_patches(self, body: Json) -> Json:
         pool, binding = self._pool, self._binding
@@ -260,8 +261,12 @@ class Renderer:
         after: Iterable[KubeObject] = (),
         held: bool = False,
         pin: Pin | None = None,
+        rolling_part: Callable[[Json], Json] = dict,
     ) -> KubeObject:
-        """A template named by its content, since only a new name rolls the machines."""
+        """A template named by its content, since only a new name rolls the machines.
+
+        `rolling_part` leaves out of that content whatever reaches running machines in another way.
+        """
         draft = self.object(api_version, kind, role, {"spec": {"template": {"spec": spec}}}, after=after)
         hashed = draft.body["spec"]
         if self.patched[-1][1].steps:
@@ -269,8 +274,7 @@ class Renderer:
             hashed = without_secrets(hashed, known_to_be_public=spec)
 
         def name(known: Json) -> str:
-            content = digest(known)
-            return pin.name if pin and pin.digest == content else f"{prefix}-{content}"
+            return pin.name if pin and pin.digest == digest(known) else f"{prefix}-{digest(rolling_part(known))}"
 
         draft.body["metadata"]["name"] = when_known(hashed, name)
         frozen = ("metadata.name", "spec") if held else ()

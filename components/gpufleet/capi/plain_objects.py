@@ -4,10 +4,23 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from gpufleet.capi.inline_secrets import AS_LIVE
 from gpufleet.capi.labels import DEPLOYMENT_LABEL
 from gpufleet.capi.objects import CLUSTER_LABEL
 from gpufleet.capi.scaling import size_of
-from gpufleet.values.trees import Json, by_name, map_at, map_fields, merged, name_of, value_at, with_value
+from gpufleet.checks.references import Placeholder
+from gpufleet.values.outputs import MASKED, is_output
+from gpufleet.values.trees import (
+    Json,
+    by_name,
+    map_at,
+    map_fields,
+    merged,
+    name_of,
+    unequal_fields,
+    value_at,
+    with_value,
+)
 
 ANY: Any = object()
 Filled = Mapping[str, Mapping[str, Any]]
@@ -84,6 +97,27 @@ def without_defaults(tree: Json, *filled: Filled) -> Json:
         return None if defaults.get(field) is ANY or defaults.get(field) == value else value
 
     return map_fields(_without_empty(tree), change) or {}
+
+
+def changed_fields(live: Json, ours: Json, *filled: Filled) -> list[str]:
+    """Returns the names of the fields in which part of a live object is known to differ from ours."""
+    sides = [live, _with_unknowns_from(live, ours)]
+    theirs, known = (without_defaults(side, *filled) for side in sides)
+    return list(dict.fromkeys(path[-1] for path, _, _ in unequal_fields(theirs, known)))
+
+
+def is_unknown(value: object) -> bool:
+    """Whether a leaf stands for a secret, or for a value that is not known yet."""
+    return isinstance(value, Placeholder) or is_output(value) or value in (MASKED, AS_LIVE)
+
+
+def _with_unknowns_from(live: Any, ours: Any) -> Any:
+    """Returns our tree with the live value wherever ours is a secret or an id that is not known yet."""
+    if isinstance(ours, dict) and isinstance(live, dict):
+        return {key: _with_unknowns_from(live.get(key), child) for key, child in ours.items()}
+    if isinstance(ours, list) and isinstance(live, list) and len(ours) == len(live):
+        return list(map(_with_unknowns_from, live, ours))
+    return live if is_unknown(ours) else ours
 
 
 def with_server_set(ours: Any, live: Any, written: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpufleet.capi.args import PoolArgs, TaintEffect
 from gpufleet.capi.bindings import Binding, is_bare
-from gpufleet.capi.health_checks import HealthCheck, resolve_health_check
+from gpufleet.capi.health_checks import HealthCheck, resolve_health_check, with_pool_conditions
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.labels import POOL_LABEL, Taint, is_synced, joined, resolve_labels, resolve_taints
 from gpufleet.capi.patches import Patch, resolve_patches
@@ -16,7 +16,9 @@ from gpufleet.checks.rules import Rule
 from gpufleet.checks.waivers import Waivers
 from gpufleet.machines.sizes import Size
 from gpufleet.nvidia.offer import Offer
+from gpufleet.nvidia.pool_drivers import DRIVER_LABEL, driver_label_for
 from gpufleet.nvidia.sharing import GPU_RESOURCE, PLUGIN_CONFIG_LABEL, MachineGpus, NodeGpus, resolve_sharing
+from gpufleet.steward.names import WAITS_FOR_JOBS
 
 HINT = "capacity.cluster-autoscaler.kubernetes.io"
 
@@ -38,6 +40,8 @@ class Pool:
     health_check: HealthCheck
     rollout: Rollout
     gpus: NodeGpus | None
+    driver_version: str | None
+    """That of its own driver, if it has one."""
     labels: Mapping[str, str]
     taints: tuple[Taint, ...]
     held: bool
@@ -51,6 +55,8 @@ class Pool:
     """For an adopted pool."""
     waivers: Waivers
     place: Place
+    startup_taints: tuple[Taint, ...] = ()
+    """Those that a node has only until it is ready for Pods."""
 
     @property
     def repels_pods(self) -> bool:
@@ -60,6 +66,16 @@ class Pool:
     @property
     def synced_labels(self) -> dict[str, str]:
         return {key: value for key, value in self.labels.items() if is_synced(key)}
+
+    @property
+    def is_stewarded(self) -> bool:
+        """Whether the node steward gives its running nodes their labels and taints. It knows a pool by our label."""
+        return POOL_LABEL in self.labels
+
+    @property
+    def machine_labels(self) -> dict[str, str]:
+        """The labels of its Machines. Cluster API changes them in place."""
+        return self.synced_labels | ({WAITS_FOR_JOBS: "true"} if self.rollout.waits_for_jobs else {})
 
     @property
     def unsynced_labels(self) -> dict[str, str]:
@@ -106,6 +122,7 @@ def resolve_pool(
     cards: MachineGpus | None,
     gpu_taint: bool,
     own_sharing_config: bool,
+    has_gpu_health: bool,
     kubelet: Kubelet,
     waivers: Waivers,
     is_spot: bool = False,
@@ -121,6 +138,11 @@ def resolve_pool(
     our_labels = {POOL_LABEL: name, **(gpus.labels if gpus else {})}
     if is_bare(binding):
         our_labels, gpu_taint = gpus.labels if gpus and args.get("sharing") else {}, False
+    driver_version = args["driver"]["version"] if "driver" in args else None
+    if driver_version is not None and not gpus:
+        at.driver.error(Rule.DRIVER, "this pool has no GPU to drive; add `gpu`, or remove this")
+    elif driver_version is not None:
+        our_labels[DRIVER_LABEL] = driver_label_for(driver_version)
     our_taints = [Taint(GPU_RESOURCE, "present")] if gpus and args.get("gpu_taint", gpu_taint) else []
     if "priority" in args and not size.autoscaled:
         at.priority.error(Rule.PRIORITY, "only the autoscaler reads this; set `autoscaling`, or remove it")
@@ -132,6 +154,9 @@ def resolve_pool(
         is_spot=is_spot and (not binding or "health_check" in args),
         has_mig=bool(gpus and gpus.mig_profile),
     )
+    health_check = with_pool_conditions(
+        health_check, args.get("health_check", {}), size, at.health_check, has_detector=bool(gpus and has_gpu_health)
+    )
     return Pool(
         name=name,
         first_name=first_name,
@@ -140,6 +165,7 @@ def resolve_pool(
         health_check=health_check,
         rollout=rollout,
         gpus=gpus,
+        driver_version=driver_version if gpus else None,
         labels=resolve_labels(args.get("labels", {}), our_labels, at.labels),
         taints=resolve_taints(args.get("taints", []), our_taints, at.taints),
         held=args.get("hold_upgrade", False),

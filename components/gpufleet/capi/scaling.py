@@ -12,13 +12,16 @@ from gpufleet.values.trees import Json
 
 MIN_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
 MAX_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
+_DRAIN_SECONDS, _SPOT_DRAIN_SECONDS = 1800, 120
 
 
 @dataclass(frozen=True)
 class Rollout:
     max_surge: int
     max_unavailable: int
+    waits_for_jobs: bool
     drain_timeout_seconds: int
+    """0 is no limit."""
 
     @property
     def strategy(self) -> Json:
@@ -29,19 +32,26 @@ class Rollout:
     def deletion(self) -> Json:
         return {
             "nodeDrainTimeoutSeconds": self.drain_timeout_seconds,
-            "nodeVolumeDetachTimeoutSeconds": self.drain_timeout_seconds,
+            # Once the Pods have gone, a volume that will not detach is no reason to keep the node.
+            "nodeVolumeDetachTimeoutSeconds": self.drain_timeout_seconds or _DRAIN_SECONDS,
         }
 
 
-def resolve_rollout(args: RolloutArgs, at: At, *, delete_first: bool = False, spot: bool = False) -> Rollout:
+def resolve_rollout(
+    args: RolloutArgs, at: At, *, delete_first: bool = False, spot: bool = False, is_bare: bool = False
+) -> Rollout:
+    """Checks the keys. `is_bare` is true for an adopted pool that goes without our defaults."""
     surge = args.get("max_surge", 0 if delete_first and args.get("max_unavailable") != 0 else 1)
     unavailable = args.get("max_unavailable", 0 if surge else 1)
     if surge == unavailable == 0:
         at.error(Rule.ROLLOUT, "with `maxSurge` and `maxUnavailable` both 0, no node can be replaced; raise one")
-    drain = args.get("drain_timeout_seconds", 120 if spot else 1800)
-    if spot and drain == 0:
+    waits = args.get("wait_for_jobs", not spot and not is_bare)
+    limit = _SPOT_DRAIN_SECONDS if spot else _DRAIN_SECONDS
+    drain = args.get("drain_timeout_seconds", 0 if waits else limit)
+    # The steward ends the drain of a dead node only in a pool that waits.
+    if spot and drain == 0 and not waits:
         at.drain_timeout_seconds.error(Rule.ROLLOUT, "a preempted node never finishes draining; set a limit above 0")
-    return Rollout(surge, unavailable, drain)
+    return Rollout(surge, unavailable, waits, drain)
 
 
 def split_over_zones(size: Size, zones: Sequence[str], explicit: Mapping[str, int], at: At) -> dict[str, Size]:

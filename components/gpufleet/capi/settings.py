@@ -13,7 +13,8 @@ from gpufleet.capi.ssh_users import SshUser, resolve_ssh_users
 from gpufleet.capi.versions import supported_version
 from gpufleet.checks.names import Version, check_name
 from gpufleet.checks.report import At, Place
-from gpufleet.checks.rules import Rule
+from gpufleet.checks.rules import Lifted, Rule
+from gpufleet.checks.waivers import Waivers, allowed_rules
 from gpufleet.values.trees import Json, map_at
 
 _WEEK = 7 * 24 * 3600
@@ -39,6 +40,8 @@ class ClusterSettings:
     operator_values: Json
     """The GPU Operator's chart values that the file itself states."""
     infrastructure: Infrastructure
+    waivers: Waivers
+    """The rules that the cluster's own `allow` lifts."""
     place: Place
 
 
@@ -71,5 +74,6 @@ def resolve_settings(
         patches=resolve_patches(args.get("patches", []), at.patches),
         operator_values=map_at(args, "addons.gpu_operator.values"),
         infrastructure=infrastructure,
+        waivers=Waivers(allowed_rules(args.get("allow", []), [Lifted.CLUSTER], at.allow), at.place),
         place=at.place,
     )

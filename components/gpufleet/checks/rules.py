@@ -15,6 +15,7 @@ class Lifted(Enum):
     GCP_VMS = "on a template or a group"
     VMS = "on a template, a group or a Nutanix VM"
     NUTANIX_VM = "on a Nutanix VM"
+    CLUSTER = "on a cluster"
     NODE = "on a cluster's machines"
     GCP_NODE = "on a Google Cloud cluster's machines"
     NUTANIX_NODE = "on a Nutanix cluster's machines"
@@ -57,6 +58,7 @@ class Rule(StrEnum):
     CUSTOM_SHAPE = "custom-shape", "A custom machine type breaks its series' limits", Lifted.GCP_MACHINE
     DISK_SIZE = "disk-size", "A disk is too small or too large"
     DISK_TYPE = "disk-type", "The machine cannot use this type of disk", Lifted.GCP_MACHINE
+    DISRUPTION = "disruption", "An edit would take the network, the driver or a chart from running Pods", Lifted.CLUSTER
     DRIVER = "driver", "A driver setting is malformed, has no effect, or cannot run a card"
     DRIVER_IMAGE = "driver-image", "NVIDIA publishes no driver image for this system, branch or tag", Lifted.NODE
     DRIVER_KERNEL = "driver-kernel", "The driver is too old to build on the stock image's kernel", Lifted.NODE
@@ -73,6 +75,7 @@ class Rule(StrEnum):
     GPU_CAPACITY = "gpu-capacity", "Prism has too few free cards"
     GPU_COUNT = "gpu-count", "The machine cannot have this many GPUs", Lifted.GCP_MACHINE
     GPU_DEPRECATED = "gpu-deprecated", "Google has announced the end of this GPU"
+    GPU_HEALTH = "gpu-health", "The fatal Xids are malformed, or hold one that an application causes"
     GPU_MACHINE_MISMATCH = (
         "gpu-machine-mismatch",
         "The machine type does not come with this GPU, and cannot attach it",
@@ -133,7 +136,7 @@ class Rule(StrEnum):
     PRIORITY = "priority", "A pool's priority decides nothing, or the autoscaler would never fall back"
     PRISM_ELEMENT = "prism-element", "Prism Central has no such Prism Element"
     PROJECT = "project", "A project is malformed, does not exist, or is not the template's"
-    PROTECTED = "protected", "An edit would delete a protected cluster, group or VM"
+    PROTECTED = "protected", "An edit would delete a protected cluster, pool, group or VM"
     PROVISIONING = "provisioning", "The machine is not sold under this provisioning model", Lifted.GCP_MACHINE
     PROXY = "proxy", "A proxy setting is malformed, would do nothing, or does not reach the driver's build"
     QUOTA = "quota", "The project's quota of GPUs, CPUs or disks is too low"

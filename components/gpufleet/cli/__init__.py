@@ -23,6 +23,7 @@ _COMMANDS = {
     "cost": "--stack prod",
     "diff": "--base main Pulumi.prod.yaml",
     "status": "--stack prod --watch",
+    "replace": "--stack prod train-h100-a-x7k2p-9fjq4",
     "import": "--context management --namespace ml train > Pulumi.prod.yaml",
     "schema": "> stack.schema.json",
     "gpus gcp": "l4 --count 4 --region europe",
@@ -62,7 +63,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Check, render, price and watch a gpufleet stack."""
+    """Check, render, price, watch and mend a gpufleet stack."""
 
 
 def main() -> None:

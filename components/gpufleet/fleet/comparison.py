@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.diff.declared import baseline_of
 from gpufleet.capi.diff.effective import effective
 from gpufleet.checks.problems import Problem
 from gpufleet.checks.report import Report
@@ -87,7 +87,7 @@ def _after_edit(before: Fleet, written: Fleet, report: Report) -> Fleet:
     for entry in written.entries:
         if entry.cluster and (cluster := earlier.get(entry.path)):
             at = report.root.move_to(entry.place)
-            entries[entry.path] = replace(entry, effective=effective(entry.rendered, Baseline.declared_by(cluster), at))
+            entries[entry.path] = replace(entry, effective=effective(entry.rendered, baseline_of(cluster), at))
     return written.with_entries(entries)
 
 

@@ -1,6 +1,6 @@
 """The edits that `pulumi up` would refuse, found from two stack files."""
 
-from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.diff.declared import baseline_of
 from gpufleet.capi.diff.edits import check_edit
 from gpufleet.checks.claims import Claim
 from gpufleet.checks.report import At, Report
@@ -18,7 +18,7 @@ def check_edits(old: Fleet, new: Fleet, report: Report) -> None:
     for before in old.entries:
         at, after = report.root.move_to(before.place), edited.get(before.path)
         if after and before.cluster and after.cluster:
-            check_edit(Baseline.declared_by(before.cluster), after.cluster, at)
+            check_edit(baseline_of(before.cluster), after.cluster, at)
             continue
         if after and after.section.check_edit:
             after.section.check_edit(before, after, at)

@@ -1,6 +1,6 @@
 """Drafts an entry for a CAPG cluster with a kubeadm control plane."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.api_server import ADMISSION, OUR_PLUGINS
@@ -10,6 +10,7 @@ from gpufleet.capi.deployments import deployment_name
 from gpufleet.capi.diff.machine_sets import zone_of
 from gpufleet.capi.inline_secrets import with_markers
 from gpufleet.capi.labels import POOL_LABEL
+from gpufleet.capi.node_settings import is_stewarded, rolling_part
 from gpufleet.capi.objects import Manifests
 from gpufleet.capi.plain_objects import plain
 from gpufleet.capi.scaling import MAX_SIZE
@@ -46,6 +47,11 @@ class _Deployment:
     @property
     def objects(self) -> list[Json]:
         return [self.whole, self.machine_template, self.bootstrap_template]
+
+    @property
+    def bootstrap_pin(self) -> str | None:
+        has_steward = is_stewarded(map_at(self.whole, "spec.template"))
+        return _pin(self.bootstrap_template, self.name, rolling_part if has_steward else dict)
 
 
 def parts_of(manifests: Manifests) -> Parts:
@@ -125,7 +131,8 @@ def _our_pools(
     for each in sorted(deployments, key=lambda each: (zone_of(each.whole), each.name)):
         pool = str(map_at(each.whole, "spec.template.metadata.labels").get(POOL_LABEL))
         is_named_so = each.name == deployment_name(cluster, pool, zone_of(each.whole))
-        if is_named_so and pool not in not_ours and not any(_pin(template, each.name) for template in each.objects[1:]):
+        has_our_templates = not _pin(each.machine_template, each.name) and not each.bootstrap_pin
+        if is_named_so and pool not in not_ours and has_our_templates:
             ours.setdefault(pool, []).append(each)
         else:
             others.append(each)
@@ -142,7 +149,7 @@ def _binding(deployment: _Deployment, entry: Json) -> Json:
             "name": deployment.name,
             "zone": zone or None,
             "machineTemplate": _pin(deployment.machine_template, deployment.name),
-            "bootstrapTemplate": _pin(deployment.bootstrap_template, deployment.name),
+            "bootstrapTemplate": deployment.bootstrap_pin,
             "accelerator": None if is_as_ours else link,
         }
     )
@@ -224,10 +231,10 @@ def _compared(item: Json) -> Json:
     return dict(merged(_written(item), {"spec": _WITHOUT_TEMPLATE_NAMES.get(item["kind"], {})}))
 
 
-def _pin(template: Json, prefix: str) -> str | None:
-    """None if the template has the name that we would give it."""
-    pin = Pin(template["metadata"]["name"], digest(_written(template)["spec"]))
-    return None if pin.name == f"{prefix}-{pin.digest}" else str(pin)
+def _pin(template: Json, prefix: str, named_by: Callable[[Json], Json] = dict) -> str | None:
+    """None if the template has the name that we would give it, which is a hash of the part that `named_by` returns."""
+    name, spec = template["metadata"]["name"], _written(template)["spec"]
+    return None if name == f"{prefix}-{digest(named_by(spec))}" else str(Pin(name, digest(spec)))
 
 
 def _unless(name: str, default: str) -> str | None:

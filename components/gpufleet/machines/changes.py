@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gpufleet.machines.differences import Difference, differences
 from gpufleet.machines.sets import Action, MachineSet
 from gpufleet.machines.sizes import EXTERNAL, NONE, Size
+from gpufleet.values.wording import listing
 
 
 @dataclass
@@ -22,6 +23,8 @@ class Change:
     renamed_from: str | None = None
     section: str = ""
     """Entries of two sections may have one name."""
+    key: str | None = None
+    """That of its `MachineSet`."""
 
     @property
     def reasons(self) -> list[str]:
@@ -61,7 +64,7 @@ def _blank(old: MachineSet | None, new: MachineSet | None) -> Change:
     either = new or old
     assert either
     gpu = either.cards.name if either.cards else None
-    return Change(either.name, old.size if old else None, new.size if new else None, gpu=gpu)
+    return Change(either.name, old.size if old else None, new.size if new else None, gpu=gpu, key=either.key)
 
 
 def _removed(old: MachineSet) -> Change:
@@ -100,6 +103,11 @@ def _edited(old: MachineSet, new: MachineSet) -> Change:
         change.actions.append(Action.RENEW)
         change.spare_gpus += sum(new.surge.values()) * new.cards.count if new.cards else 0
         change.effects.append("`renew` replaces its nodes if `gpufleet status` lists anything as kept back from them")
+    if conditions := sorted(set(new.replaces_on) - set(old.replaces_on)):
+        change.effects.append(f"from now on a node is replaced, with its Jobs, if it fails on {listing(conditions)}")
+    if old.protected and not new.protected:
+        change.actions += [] if change.actions else [Action.UPDATE]
+        change.effects.append("its protection is lifted, so a destroy or a deleted line would remove what runs")
     if old.name != new.name:
         change.renamed_from = old.name
         change.effects.append(f"renamed from {old.name}, and keeps its nodes")
@@ -126,8 +134,7 @@ def _add_rolling(change: Change, old: MachineSet, new: MachineSet) -> None:
     if not rolling:
         return
     before, after = old.specs[rolling[0]], new.specs[rolling[0]]
-    hold_fails = new.hold_needs_change_in and all(before[key] == after[key] for key in new.hold_needs_change_in)
-    action = Action.ROLL if hold_fails else new.on_change
+    action = new.on_change
     change.actions.append(action)
     change.differences += differences(before, after)
     change.effects += [effect for key, effect in new.side_effects.items() if before.get(key) != after.get(key)]

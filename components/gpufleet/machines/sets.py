@@ -1,6 +1,6 @@
 """The one form in which `diff` and a preview compare every kind of entry."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -51,10 +51,10 @@ class MachineSet:
     shares: Mapping[str, Size] = field(default_factory=dict)
     """By zone, its part of `size`."""
     on_change: Action = Action.ROLL
-    hold_needs_change_in: tuple[str, ...] = ()
-    """For a provider whose `holdUpgrade` defers a roll only when one of these keys of the spec changes."""
     hold_freezes: str | None = None
-    """What else such a hold keeps from changing."""
+    """What else a hold keeps from changing."""
+    replaces_on: Collection[str] = ()
+    """The conditions for which its health check replaces a node."""
     location: Mapping[str, object] = field(default_factory=dict)
     """What cannot change without deleting every machine and starting again. None takes the provider's setting."""
     protected: bool = False

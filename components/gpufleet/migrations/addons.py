@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gpufleet.capi.addons import values_of, with_chart_values
-from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.baseline import Baseline
 from gpufleet.capi.diff.plugin_configs import operator_chart_of
 from gpufleet.capi.objects import Deletion, KeptBack, Manifests
 from gpufleet.nvidia.facts import chart_needed_for

@@ -14,8 +14,10 @@ from gpufleet.capi.diff.kubeadm_node_sets import BOOTSTRAP, NODE_LABELS
 from gpufleet.capi.labels import split_labels
 from gpufleet.capi.packages import expiry_of
 from gpufleet.capi.pool import Pool
+from gpufleet.config.yaml_reader import read_map
 from gpufleet.nvidia.sharing import PLUGIN_CONFIG_LABEL
-from gpufleet.values.trees import Json, digest, item_at, merged, value_at
+from gpufleet.steward.names import SHARING_TAINT
+from gpufleet.values.trees import Json, digest, item_at, merged, value_at, with_item
 
 Path = Sequence[str]
 Finder = Callable[[Json, WantedSet], Iterator[Path]]
@@ -29,6 +31,7 @@ _LIMITED_SCOPES = [f"{_SCOPE}{name}" for name in ("devstorage.read_only", "loggi
 _CAPGS_ACCOUNT: Json = {"email": "default", "scopes": _EVERY_SCOPE}
 # The digest of install-kubernetes.sh as format 2 had it.
 _FIRST_INSTALLER = "5aa0d04808"
+_TAINTS = [(*BOOTSTRAP, "joinConfiguration", "nodeRegistration", "taints"), ("machine", "taints")]
 _UNDER_CAREN = ("machine", "nutanix", "machineDetails")
 
 
@@ -109,6 +112,22 @@ def _shared_plugin_config(live: Json, wanted: WantedSet) -> Iterator[Path]:
         yield NODE_LABELS
 
 
+def _no_sharing_taint(live: Json, wanted: WantedSet) -> Iterator[Path]:
+    for taints in _TAINTS:
+        ours = item_at(wanted.resolved.spec, taints) or []
+        others = [taint for taint in ours if value_at(taint, "key") != SHARING_TAINT]
+        if len(others) < len(ours) and (item_at(live, taints) or []) == others:
+            yield taints
+
+
+def _listed_registry_hosts(live: Json, wanted: WantedSet) -> Iterator[Path]:
+    path = (*BOOTSTRAP, "files", "/etc/gpufleet/credential-providers.yaml", "content")
+    theirs, ours = (read_map(str(item_at(spec, path))) for spec in (live, wanted.resolved.spec))
+    hosts = ("providers", "artifact-registry-login", "matchImages")
+    if ours and theirs != ours and theirs == with_item(ours, hosts, wanted.written.get("registries")):
+        yield path
+
+
 def _new_default(paths: Sequence[Path], old: object, new: object, key: str | None = None) -> Finder:
     """Returns the finder for a default that went from one value to another, where the file does not state `key`."""
 
@@ -140,6 +159,12 @@ CHANGES = (
         _shared_plugin_config,
         "sharing.time_slices",
     ),
+    Change(
+        Reach.NEXT_ROLL,
+        "a Pod can take a whole GPU of a new node before the GPUs are split",
+        _no_sharing_taint,
+    ),
+    Change(Reach.NEXT_ROLL, None, _listed_registry_hosts, "registries"),
     Change(Reach.NEXT_ROLL, None, _new_default(_API_TIMEOUTS, None, 1200)),
     _under_caren("vcpuSockets", 2, 4, "vcpu_sockets", Reach.NEXT_ROLL, "its nodes have 2 CPU sockets, and not 4"),
     _under_caren(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.baseline import Baseline
 from gpufleet.capi.objects import Manifests
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
@@ -19,7 +19,7 @@ def migrate(rendered: Manifests, resolved: Manifests, baseline: Baseline, at: At
     """
     refuse_later_formats(baseline, at)
     marked, notices = mark_node_sets(rendered, resolved, baseline, at)
-    if marked.marks.keys() != baseline.marks.keys():
+    if marked.marks != baseline.marks:
         _refuse_edits_by_hand(rendered, baseline, at)
     cluster = replace(rendered, notices=[*rendered.notices, *notices])
     return remove_carens_autoscaler(keep_one_driver(cluster, baseline), baseline), marked

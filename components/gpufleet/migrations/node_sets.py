@@ -9,19 +9,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.baseline import Baseline
 from gpufleet.capi.diff.keeping import WantedSet, wanted_sets, with_kept
-from gpufleet.capi.diff.marks import FORMAT, KeptSpec, KeptValue, Leak, Mark
-from gpufleet.capi.inline_secrets import AS_LIVE
+from gpufleet.capi.marks import FORMAT, KeptSpec, KeptValue, Leak, Mark
 from gpufleet.capi.node_sets import CONTROL_PLANE, Node, NodeSet
 from gpufleet.capi.objects import Manifests
-from gpufleet.capi.plain_objects import without_defaults
-from gpufleet.checks.references import Placeholder
+from gpufleet.capi.plain_objects import changed_fields, is_unknown
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.migrations.changes import ACCOUNT, CHANGES, EXPOSED_CA_KEY, Change, Path, Reach, account_exposes_ca_key
-from gpufleet.values.outputs import MASKED
-from gpufleet.values.trees import Json, digest, item_at, leaves, unequal_fields, value_at, with_item
+from gpufleet.values.trees import Json, digest, item_at, leaves, value_at, with_item
 from gpufleet.values.wording import listing
 
 _MOST_FIELDS_NAMED = 5
@@ -43,30 +40,36 @@ def mark_node_sets(rendered: Manifests, resolved: Manifests, baseline: Baseline,
     live_sets = {each.key: each for each in rendered.node_sets.found_in(rendered.settings.name, baseline.objects)}
     marks, notices = dict(baseline.marks), []
     kinds = {"machine": rendered.settings.infrastructure.template_kind, "bootstrap": "KubeadmConfigTemplate"}
-    amended_specs: dict[tuple[str, str], Json] = {}
+    fixes: dict[tuple[str, str], list[tuple[Path, Any]]] = {}
     for wanted in wanted_sets(rendered, resolved):
         key = wanted.declared.key
-        if key in marks or key not in live_sets:
+        earlier = marks.get(key)
+        if key not in live_sets or (earlier and earlier.format >= FORMAT):
             continue
+        applied_renew = earlier.renew if earlier else None
         nodes = baseline.nodes.get(key, ())
         live = _with_missing_templates(live_sets[key], wanted, nodes)
         found = [_Difference(change, path) for change in CHANGES for path in change.find(live.spec, wanted)]
         leftovers = _leftovers(live, wanted, found, rendered)
-        if leftovers and wanted.renew is None and not wanted.is_held:
-            _refuse(wanted, leftovers, at, can_hold=rendered.node_sets.can_hold and bool(live.pool))
+        if leftovers and wanted.renew in (None, applied_renew) and not wanted.is_held:
+            _refuse(wanted, leftovers, at, can_hold=bool(live.pool))
         urgent = [each for each in found if each.change.reach is Reach.NEW_NODES]
         amended = live.spec
         for each in urgent:
             amended = with_item(amended, each.path, item_at(wanted.resolved.spec, each.path))
             notices.append(_notice(wanted, each.change))
-        if live.pool:
-            amended_specs |= {(kinds[part], name): amended[part] for part, name in live.templates.items()}
+        for part, name in live.templates.items() if live.pool else ():
+            fixes[kinds[part], name] = [
+                (each.path[1:], item_at(amended, each.path)) for each in urgent if each.path[0] == part
+            ]
         leaks = _leaks(live, amended, wanted, nodes, live_sets.get(CONTROL_PLANE))
-        marks[key] = _mark(live, wanted, found, leaks, amended if leftovers else None)
+        mark = _mark(live, wanted, found, leaks, amended if leftovers else None)
+        marks[key] = replace(mark, renew=applied_renew, kept=mark.kept and replace(mark.kept, renew=applied_renew))
     objects = []
     for item in baseline.objects:
-        spec = amended_specs.get((item["kind"], item["metadata"]["name"]))
-        objects.append({**item, "spec": spec} if spec else item)
+        for path, value in fixes.get((item["kind"], item["metadata"]["name"]), ()):
+            item = with_item(item, ("spec", *path), value)
+        objects.append(item)
     return replace(baseline, marks=marks, objects=objects), list(dict.fromkeys(notices))
 
 
@@ -120,15 +123,11 @@ def _digest_without_secrets(live: Json, wanted: Json) -> str:
             return {key: masked(child, ours.get(key)) for key, child in theirs.items()}
         if isinstance(theirs, list) and isinstance(ours, list) and len(theirs) == len(ours):
             return list(map(masked, theirs, ours))
-        return ours if _is_unknown(ours) else theirs
+        return ours if is_unknown(ours) else theirs
 
     spec = masked(live, wanted)
-    has_every_marker = sum(map(_is_unknown, leaves(spec))) == sum(map(_is_unknown, leaves(wanted)))
+    has_every_marker = sum(map(is_unknown, leaves(spec))) == sum(map(is_unknown, leaves(wanted)))
     return digest(spec) if has_every_marker else ""
-
-
-def _is_unknown(value: object) -> bool:
-    return isinstance(value, Placeholder) or value in (MASKED, AS_LIVE)
 
 
 def _leaks(
@@ -158,7 +157,7 @@ def _kept_value(difference: _Difference, live: NodeSet, wanted: WantedSet) -> Ke
         ours=item_at(wanted.resolved.spec, path),
         kept=item_at(live.spec, path),
         key=change.key,
-        written=value_at(wanted.owner.written, change.key) if change.key else None,
+        written=value_at(wanted.written, change.key) if change.key else None,
         note=change.note,
     )
 
@@ -170,18 +169,7 @@ def _leftovers(live: NodeSet, wanted: WantedSet, found: Sequence[_Difference], c
         theirs = with_item(theirs, each.path, None)
         ours = with_item(ours, each.path, None)
     provider = cluster.settings.infrastructure
-    sides = [theirs, _with_unknowns_from(theirs, ours)]
-    theirs, ours = (without_defaults(side, provider.filled, provider.often_written) for side in sides)
-    return list(dict.fromkeys(path[-1] for path, _, _ in unequal_fields(theirs, ours)))
-
-
-def _with_unknowns_from(live: Any, ours: Any) -> Any:
-    """Returns our tree with the live value wherever ours is a secret or an id that is not known yet."""
-    if isinstance(ours, dict) and isinstance(live, dict):
-        return {key: _with_unknowns_from(live.get(key), child) for key, child in ours.items()}
-    if isinstance(ours, list) and isinstance(live, list) and len(ours) == len(live):
-        return list(map(_with_unknowns_from, live, ours))
-    return live if _is_unknown(ours) else ours
+    return changed_fields(theirs, ours, provider.filled, provider.often_written)
 
 
 def _refuse(wanted: WantedSet, fields: Sequence[str], at: At, *, can_hold: bool) -> None:
@@ -190,7 +178,8 @@ def _refuse(wanted: WantedSet, fields: Sequence[str], at: At, *, can_hold: bool)
         Rule.UPGRADE,
         "this is the first run of a new gpufleet, which replaces no node unasked, and these nodes differ from the "
         f"file in {listing(fields[:_MOST_FIELDS_NAMED], 'and')}. If you edited that, run once without the edit; a "
-        f'null now unsets what `machineDefaults` gives. Or set `renew: "1"` here to replace the nodes now{hold}',
+        f'null now unsets what `machineDefaults` gives. Or set `renew: "1"` here, or any new text, to replace the '
+        f"nodes now{hold}",
     )
 
 

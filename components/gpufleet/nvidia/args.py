@@ -15,7 +15,7 @@ class DriverSource(StrEnum):
 
 
 class DriverArgs(TypedDict):
-    """The NVIDIA driver of every GPU node in a cluster."""
+    """The NVIDIA driver of a cluster's GPU nodes."""
 
     source: NotRequired[DriverSource]
     """`operator` (default) builds it on each node, `image` uses the node image's, and `none` installs no GPU
@@ -30,6 +30,13 @@ class DriverArgs(TypedDict):
     """Credentials with the `token` of a vGPU licence. Default: none."""
     signed: NotRequired[bool]
     """States that the driver's kernel modules are signed, which Secure Boot needs. Default: false."""
+
+
+class PoolDriverArgs(TypedDict):
+    """The NVIDIA driver of one pool. All else about it is as in the cluster's `driver`."""
+
+    version: str
+    """The version that this pool's new nodes get. Running nodes keep theirs."""
 
 
 class SharingArgs(TypedDict):

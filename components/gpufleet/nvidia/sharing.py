@@ -13,7 +13,7 @@ GPU_RESOURCE = "nvidia.com/gpu"
 ACCELERATOR_LABEL = "cluster-api/accelerator"
 PLUGIN_CONFIG_LABEL = "nvidia.com/device-plugin.config"
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
-SHARED_CONFIG_PREFIX = "time-slices-"
+SHARED_CONFIG_PREFIX, MPS_CONFIG_PREFIX = "time-slices-", "mps-"
 _MOST_TIME_SLICES = 1024
 
 
@@ -55,7 +55,7 @@ class NodeGpus:
     @property
     def mps_config(self) -> str | None:
         """It is named by its count, since the MPS daemon reads its config again only when the node's label changes."""
-        return f"mps-{self.mps_clients}" if self.mps_clients > 1 else None
+        return f"{MPS_CONFIG_PREFIX}{self.mps_clients}" if self.mps_clients > 1 else None
 
     @property
     def labels(self) -> dict[str, str]:

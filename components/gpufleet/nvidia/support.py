@@ -4,8 +4,8 @@ These rules read the chart's final values, so a setting is judged the same wheth
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gpufleet.checks.report import At
@@ -53,6 +53,13 @@ class Installation:
     """The part of `values` that the user wrote as chart values."""
     at: At
     """The cluster."""
+    pool_at: At | None = None
+    """The pool whose own driver is being judged, if it is not the cluster's."""
+
+    @property
+    def version_at(self) -> At:
+        """Where the driver's version is written."""
+        return self.pool_at.driver.version if self.pool_at else self.place_of("version", self.at.driver.version)
 
     def driver(self, key: str, default: Any = None) -> Any:
         """One of the chart's `driver` values, or None if it is not known until `up`."""
@@ -76,18 +83,27 @@ class Installation:
         return self.at.addons.gpu_operator.version
 
 
-def check_support(installation: Installation, nodes: Sequence[GpuNode]) -> None:
+def check_support(installation: Installation, nodes: Sequence[GpuNode], own_drivers: Mapping[str, str]) -> None:
+    """Reports each node that could not have its driver. `own_drivers` has the version of each pool that states one."""
     _check_toolkit(installation)
     for node in nodes:
         _check_mig_profiles(installation, node)
         _check_mps(installation, node)
     if not installation.driver("enabled", True):
         return
-    version = _driver_version(installation)
-    if version:
-        _check_branch(version, nodes, installation)
     _check_license(installation)
     _check_one_system(installation, nodes)
+    _check_driver(installation, _driver_version(installation), [node for node in nodes if node.pool not in own_drivers])
+    for node in nodes:
+        if (version := own_drivers.get(node.pool)) is not None:
+            own = replace(installation, pool_at=node.at)
+            check_version(version, own.version_at, own_images=not own.uses_nvidias_images)
+            _check_driver(own, version if is_version(version) else None, [node])
+
+
+def _check_driver(installation: Installation, version: str | None, nodes: Sequence[GpuNode]) -> None:
+    if version:
+        _check_branch(version, nodes, installation)
     for node in nodes:
         _check_kernel_modules(installation, node)
         _check_driver_image(installation, version, node)
@@ -124,11 +140,11 @@ def _check_branch(version: str, nodes: Sequence[GpuNode], installation: Installa
         at.error(
             Rule.DRIVER_MIX,
             f"no driver serves both {stranded[0].name} ({stranded[0].branches}) and {newest.name} "
-            f"({newest.branches}); put them in separate clusters, or use `source: image`",
+            f"({newest.branches}); give one of the pools a `driver.version` of its own, or use `source: image`",
         )
     else:
         needs = listing((f"{card.name} needs {card.branches}" for card in unserved), "and")
-        installation.place_of("version", at.version).error(
+        installation.version_at.error(
             Rule.DRIVER, f"driver {version} cannot run every card: {needs}; set a version that can"
         )
 
@@ -159,9 +175,7 @@ def _check_driver_image(installation: Installation, version: str | None, node: G
         if fault := system.why_no_image(version, node.gpus.cards.card):
             report(node.system.at, Rule.DRIVER_IMAGE, fault)
         elif fault := _why_no_such_tag(installation, version, system, node.kernel_flavor):
-            node.waivers.doubt(
-                installation.place_of("version", installation.at.driver.version), Rule.DRIVER_IMAGE, fault
-            )
+            node.waivers.doubt(installation.version_at, Rule.DRIVER_IMAGE, fault)
         elif system.family == "rocky" and (chart := chart_needed_for("rocky", installation.chart_version)):
             report(
                 installation.chart_at,
@@ -176,7 +190,7 @@ def _check_stock_kernel(installation: Installation, version: str | None, node: G
         return
     if kernel := system.stock_kernel_too_new_for(version):
         node.waivers.doubt(
-            installation.place_of("version", installation.at.driver.version),
+            installation.version_at,
             Rule.DRIVER_KERNEL,
             f"{version} does not build on Linux {kernel}, which the stock {system} of pool {node.pool} boots, so new "
             f"nodes would offer no GPU; use {pins().driver_version}, or an `image` with an older kernel",

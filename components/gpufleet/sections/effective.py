@@ -6,6 +6,7 @@ from typing import Any
 
 from gpufleet.capi.diff.edits import check_edit
 from gpufleet.capi.diff.effective import effective
+from gpufleet.capi.marks import FORMAT
 from gpufleet.capi.objects import Manifests
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.references import Placeholder
@@ -69,12 +70,12 @@ def _resolved(rendered: Manifests, live: LiveState) -> Manifests:
     """Returns the cluster with each Output's value in its place, in the objects that its nodes are made from.
 
     Whether a set keeps its templates decides resources' options, which cannot be Outputs. Waiting for values holds up
-    the rest of the program, so it is done only for a cluster that has a set with no mark, or with something kept back.
+    the rest of the program, so it is done only for a cluster that has a set to migrate, or with something kept back.
     """
     baseline = live.baseline
     sets = rendered.node_sets.found_in(rendered.settings.name, baseline.objects)
     marks = [baseline.marks.get(each.key) for each in sets]
-    if all(mark and not mark.kept and not mark.fixed for mark in marks):
+    if all(mark and mark.format == FORMAT and not mark.kept and not mark.fixed for mark in marks):
         return rendered
     bodies = {}
     for item in rendered.objects:

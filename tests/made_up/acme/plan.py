@@ -53,6 +53,7 @@ def plan_cluster(entry: str, args: AcmeClusterArgs, at: At) -> AcmePlan:
             cards=None,
             gpu_taint=False,
             own_sharing_config=False,
+            has_gpu_health=False,
             kubelet=Kubelet(),
             waivers=Waivers(()),
         )

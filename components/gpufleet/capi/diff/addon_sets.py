@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpufleet.capi import gpu_operator, own_charts, own_manifests
+from gpufleet.capi import gpu_health, gpu_operator, own_charts, own_manifests
 from gpufleet.capi.addons import values_of
 from gpufleet.capi.objects import PAYLOAD_KEYS, Manifests, essence
 from gpufleet.config.yaml_reader import read_map
@@ -11,8 +11,11 @@ from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import NONE
 from gpufleet.nvidia.facts import chart_needed_for
 from gpufleet.nvidia.operator import restarts_drivers
-from gpufleet.values.trees import Json, map_at, merged, value_at
+from gpufleet.nvidia.pool_drivers import pool_drivers_in
+from gpufleet.values.trees import Json, list_at, map_at, merged, value_at
 
+RELEASE_LOCATION = ("repoURL", "chartName", "releaseName", "namespace")
+"""The add-on provider uninstalls a release, and installs it again, if one of these changes."""
 _PART_OF_A_POOL = ("KubeadmControlPlane", "MachineDeployment", "MachineHealthCheck")
 _OWN = (own_charts.ROLE, own_manifests.ROLE)
 _ON_REMOVAL = {
@@ -27,6 +30,9 @@ _ON_REMOVAL = {
     ("ClusterResourceSet", "storage"): (
         "a driver that runs is left behind, and is never updated. Every volume's disk stays, with its data and its "
         "bill, even if the cluster goes; delete the claims first"
+    ),
+    ("ClusterResourceSet", gpu_health.ROLE): (
+        "no node is replaced for a GPU fault any more. A detector that runs is left behind; delete its DaemonSet"
     ),
     ("Deployment", "autoscaler"): "autoscaled pools stay at their present size",
 }
@@ -82,8 +88,7 @@ def _chart_set(name: str, proxy: Json, on_removal: str | None, *, is_operator: b
         specs={EVERYWHERE: {"chart": spec.get("version"), **(_operator_settings(values) if is_operator else values)}},
         settings=merged(essence(proxy), {"spec": {"valuesTemplate": None}}),
         on_change=Action.UPDATE,
-        # The add-on provider uninstalls the release, and installs it again, if one of these changes.
-        location={key: spec.get(key) or "" for key in ("repoURL", "chartName", "releaseName", "namespace")},
+        location={key: spec.get(key) or "" for key in RELEASE_LOCATION},
         side_effects=_operator_side_effects(str(spec.get("version")), values) if is_operator else {},
         on_removal=on_removal,
     )
@@ -97,6 +102,9 @@ def _operator_settings(values: Json) -> Json:
     arranged = {
         "devicePlugin": {"config": {"data": configs}},
         "driver": {"nvidiaDriverCRD": {"enabled": None}, "upgradePolicy": {"autoUpgrade": None}},
+        # The pools' own rows show their drivers.
+        "extraObjects": [item for item in list_at(values, "extraObjects") if item not in pool_drivers_in(values)]
+        or None,
         "nvidiaDriverCRD": bool(value_at(values, "driver.nvidiaDriverCRD.enabled")),
         "autoUpgrade": value_at(values, "driver.upgradePolicy.autoUpgrade", True),
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.baseline import Baseline
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.inline_secrets import AS_LIVE, filled_from, has_marker
 from gpufleet.capi.objects import ADOPTED, KubeObject, Manifests

@@ -5,7 +5,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from gpufleet.capi.diff.baseline import Baseline, versions_in
+from gpufleet.capi.baseline import Baseline
+from gpufleet.capi.diff.declared import versions_in
+from gpufleet.capi.diff.disruptions import check_disruptions
 from gpufleet.capi.diff.machine_sets import deployments_by_pool
 from gpufleet.capi.identity import check_identity
 from gpufleet.capi.labels import POOL_LABEL
@@ -29,7 +31,9 @@ def check_edit(before: Baseline, after: Manifests, at: At) -> None:
     for version in versions_in(after.bodies) if before.versions else ():
         _check_version(before, version, at.kubernetes_version)
     check_version_skew(after, at)
+    _check_nodes_left_behind(before, after, at)
     _check_renames(before, after, at)
+    check_disruptions(before, after, at)
     after.check_edit(after, before.find, at)
 
 
@@ -54,6 +58,21 @@ def check_version_skew(cluster: Manifests, at: At) -> None:
                     f"this holds the pool on {version}, more than {_MOST_MINORS_BEHIND} minor versions behind {plane}, "
                     "which Kubernetes does not support; lift the hold before you upgrade",
                 )
+
+
+def _check_nodes_left_behind(before: Baseline, after: Manifests, at: At) -> None:
+    """Refuses an upgrade that would leave a node, which still waits for its Job, too far behind the control plane."""
+    plane = after.settings.version
+    if not plane or not before.versions or plane.minor <= max(before.versions).minor:
+        return
+    leaving = [node for nodes in before.nodes.values() for node in nodes if node.is_deleted and node.waits_for_jobs]
+    for node in leaving:
+        if (version := version_in(node.version or "")) and plane.minor - version.minor > _MOST_MINORS_BEHIND:
+            at.kubernetes_version.error(
+                Rule.VERSION,
+                f"{node.name} still runs {version}, more than {_MOST_MINORS_BEHIND} minor versions behind {plane}; "
+                f"wait for its Jobs, or end them with `gpufleet replace --now {node.name}`",
+            )
 
 
 def _fixed(objects: Sequence[Json], manifests: Manifests) -> dict[str, str]:

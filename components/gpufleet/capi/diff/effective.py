@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from gpufleet.capi.baseline import Baseline
 from gpufleet.capi.diff.adopted import with_inline_secrets, with_server_set_fields
-from gpufleet.capi.diff.baseline import Baseline
-from gpufleet.capi.diff.holds import keep_held
+from gpufleet.capi.diff.drivers import keep_drivers
 from gpufleet.capi.diff.keeping import keep_back
-from gpufleet.capi.diff.plugin_configs import keep_shared_configs
+from gpufleet.capi.diff.leaving import keep_while_jobs_run
 from gpufleet.capi.objects import Deletion, Manifests
 from gpufleet.checks.report import At
 from gpufleet.values.outputs import as_secret
@@ -27,21 +27,26 @@ def effective(
 
     1. Running nodes go without the changes of gpufleet's own that would replace them.
     2. An adopted cluster's secrets are filled in from its live objects, through `wrap_secret`.
-    3. Held pools stay as they were.
+    3. Held pools stay as they were, and running nodes keep their driver and the way that their GPUs are split.
     4. Adopted objects keep the fields that the server gave them.
+    5. A pool that the file has dropped stays, empty, while a Job runs on it.
 
     A stack file knows nothing of what runs, so against one only the third applies. `resolved` is `rendered` with each
     Output's value in its place, and is needed only if a set has Outputs and something is kept back from it.
     """
     if not baseline.is_live:
-        return keep_held(rendered, baseline, at)
-    resolved = resolved or rendered
-    cluster = keep_back(rendered, resolved, baseline)
+        return _keep_running(rendered, baseline, at)
+    cluster = keep_back(rendered, resolved or rendered, baseline)
     if cluster.settings.is_adopted:
         cluster = with_inline_secrets(cluster, baseline, at, wrap_secret)
-    cluster = keep_shared_configs(keep_held(cluster, baseline, at), baseline)
+    cluster = _keep_running(cluster, baseline, at)
     cluster = with_server_set_fields(_with_kept_templates_updated(cluster, baseline), baseline)
+    cluster = keep_while_jobs_run(cluster, baseline)
     return replace(cluster, is_new=not baseline.find("Cluster", cluster.settings.name))
+
+
+def _keep_running(cluster: Manifests, baseline: Baseline, at: At) -> Manifests:
+    return keep_drivers(cluster.node_sets.keep_running(cluster, baseline, at), baseline, at)
 
 
 def _with_kept_templates_updated(cluster: Manifests, baseline: Baseline) -> Manifests:

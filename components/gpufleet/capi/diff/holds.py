@@ -5,12 +5,23 @@ with the old image, nor for the autoscaler's hints, nor for the device plugin's 
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from gpufleet.capi.diff.baseline import Baseline
+from gpufleet.capi.args import TaintEffect
+from gpufleet.capi.baseline import Baseline
+from gpufleet.capi.diff.drivers import replaced_driver, with_held_driver
 from gpufleet.capi.diff.machine_sets import deployments_by_pool, zone_of
 from gpufleet.capi.diff.plugin_configs import config_named_by, with_earlier_configs
 from gpufleet.capi.labels import is_synced, joined, split_labels
+from gpufleet.capi.node_settings import (
+    follows_machine,
+    is_stewarded,
+    labels_in,
+    rolling_part,
+    with_in_place_part,
+    with_labels,
+)
 from gpufleet.capi.objects import KubeObject, Manifests, by_kind_and_name
 from gpufleet.capi.pool import HINT, Pool
 from gpufleet.checks.names import Version, version_in
@@ -34,16 +45,36 @@ def keep_held(cluster: Manifests, baseline: Baseline, at: At) -> Manifests:
     deployments = {item.name: item for item in cluster.objects if item.kind == "MachineDeployment"}
     bodies: dict[KubeObject, Json] = {}
     plugin_configs: set[str] = set()
+    in_place: set[str] = set()
+    driver = replaced_driver(cluster, baseline)
     for pool in (each for each in held if each.first_name in earlier):
         pool_at = at.move_to(pool.place)
         for body in now.get(pool.first_name, []):
             item = deployments[body["metadata"]["name"]]
             donor = index.get((item.kind, item.name)) or earlier[pool.first_name][0]
             if templates := _templates_of(donor, item, index, pool_at, is_live=baseline.is_live):
+                if is_stewarded(body["spec"]["template"]):
+                    templates[1] = _with_todays_settings(
+                        templates[1], item.after[1].body, driver if pool.gpus else None
+                    )
+                    in_place.add(item.after[1].logical_name)
                 bodies |= _as_before(item, donor, templates, pool, cluster.settings.version, at)
                 _check_secrets_stay(templates[1], cluster, index, pool_at)
                 plugin_configs.update(filter(None, [config_named_by(templates[1])]))
-    return with_earlier_configs(cluster.with_bodies(bodies), baseline, plugin_configs, overrides=True)
+    cluster = cluster.with_bodies(bodies)
+    bootstraps = (item for item in cluster.objects if item.kind == "KubeadmConfigTemplate")
+    cluster = cluster.with_objects(
+        {item: replace(item, frozen=()) for item in bootstraps if item.logical_name in in_place}
+    )
+    return with_earlier_configs(cluster, baseline, plugin_configs, overrides=True)
+
+
+def _with_todays_settings(earlier: Json, rendered: Json, replaced_driver: str | None) -> Json:
+    """Returns a held bootstrap template with the labels and taints that change in place, and with its nodes' driver."""
+    spec = with_in_place_part(earlier["spec"], rendered["spec"])
+    if (labels := labels_in(spec)) is not None:
+        spec = with_labels(spec, with_held_driver(labels, labels_in(earlier["spec"]) or {}, replaced_driver))
+    return {**earlier, "spec": spec}
 
 
 def _templates_of(
@@ -84,7 +115,7 @@ def _as_before(
     is_new_zone = donor["metadata"]["name"] != item.name
     for own, template in zip(item.after, templates, strict=True):
         spec = moved(template["spec"])
-        hashed = spec
+        hashed = rolling_part(spec) if own.kind == "KubeadmConfigTemplate" and pool.is_stewarded else spec
         if any(map(is_output, leaves(own.body["spec"]))):
             # An Output in the file may be a secret, which the live template holds in clear.
             hashed, spec = template["metadata"]["name"], as_secret(spec)
@@ -101,7 +132,9 @@ def _as_before(
             "the autoscaler would be told of the machine in the file, and would get the held one; "
             "lift `holdUpgrade` first, or put the machine back as it runs",
         )
-    annotations: Json = dict.fromkeys(hints) | _with_synced_labels(old_hints, pool) if hints and old_hints else {}
+    annotations: Json = (
+        dict.fromkeys(hints) | _with_todays_labels(old_hints, pool, hints) if hints and old_hints else {}
+    )
     if _can_join(version_in(str(kept_version)), version):
         annotations[_SKIPPED_CHECKS] = "KubeadmVersionSkew"
     body = merged(item.body, {"metadata": {"annotations": annotations}, "spec": {"template": {"spec": kept}}})
@@ -135,7 +168,17 @@ def _hints(deployment: Json) -> Json:
     return {key: value for key, value in map_at(deployment, "metadata.annotations").items() if key.startswith(HINT)}
 
 
-def _with_synced_labels(hints: Json, pool: Pool) -> Json:
-    """The labels that Cluster API copies to a Node change in place, so a hold does not keep those."""
-    kept = {key: value for key, value in split_labels(hints.get(f"{HINT}/labels", "")).items() if not is_synced(key)}
-    return hints | {f"{HINT}/labels": joined(kept | pool.synced_labels)}
+def _with_todays_labels(hints: Json, pool: Pool, rendered: Json) -> Json:
+    """Returns the hints for a held pool, whose labels and taints still change in place. `rendered` are the file's."""
+    earlier, todays = (split_labels(side.get(f"{HINT}/labels", "")) for side in (hints, rendered))
+    if not pool.is_stewarded:
+        kept = {key: value for key, value in earlier.items() if not is_synced(key)}
+        return hints | {f"{HINT}/labels": joined(kept | pool.synced_labels)}
+    # Apart from the pool's own, these labels describe the machine.
+    of_machine = (todays.keys() - pool.labels.keys()) | set(filter(follows_machine, earlier))
+    labels = {key: value for key, value in earlier.items() if key in of_machine}
+    labels |= {key: value for key, value in pool.labels.items() if not follows_machine(key)}
+    evicting = f":{TaintEffect.NO_EXECUTE}"
+    taints = [str(taint) for taint in pool.taints if not str(taint).endswith(evicting)]
+    taints += [text for text in hints.get(f"{HINT}/taints", "").split(",") if text.endswith(evicting)]
+    return hints | {f"{HINT}/labels": joined(labels), f"{HINT}/taints": ",".join(sorted(taints)) or None}

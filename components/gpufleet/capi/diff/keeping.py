@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gpufleet.capi.baseline import Baseline
 from gpufleet.capi.control_plane_settings import ControlPlaneSettings
-from gpufleet.capi.diff.baseline import Baseline
-from gpufleet.capi.diff.marks import KeptSpec, KeptValue, Leak, Mark
+from gpufleet.capi.marks import KeptSpec, KeptValue, Leak, Mark
 from gpufleet.capi.node_sets import CONTROL_PLANE, Node, NodeSet
 from gpufleet.capi.objects import KeptBack, Manifests
 from gpufleet.capi.pool import Pool
@@ -32,6 +32,8 @@ class WantedSet:
     name: str
     is_held: bool
     """Whether a hold keeps its nodes through any edit."""
+    written: Mapping[str, object]
+    """Its keys as the file has them, with those of the whole cluster."""
 
     @property
     def renew(self) -> str | None:
@@ -40,7 +42,7 @@ class WantedSet:
 
     def leaves_to_us(self, value: KeptValue) -> bool:
         """Whether the file still leaves this value to our default, as it did when the value was kept."""
-        written = value_at(self.owner.written, value.key) if value.key else None
+        written = value_at(self.written, value.key) if value.key else None
         return bool(item_at(self.resolved.spec, value.path) == value.ours and written == value.written)
 
 
@@ -50,9 +52,14 @@ def wanted_sets(rendered: Manifests, resolved: Manifests) -> Iterator[WantedSet]
     pools = {pool.first_name: pool for pool in rendered.pools}
     for declared, known in zip(backend.declared_in(rendered), backend.declared_in(resolved), strict=True):
         if pool := pools.get(declared.pool or ""):
-            yield WantedSet(declared, known, pool, f"{entry}/{pool.name}", is_held=pool.held and backend.can_hold)
+            yield WantedSet(
+                declared, known, pool, f"{entry}/{pool.name}", pool.held, {**rendered.written, **pool.written}
+            )
         else:
-            yield WantedSet(declared, known, rendered.control_plane, f"{entry}/{CONTROL_PLANE}", is_held=False)
+            plane = rendered.control_plane
+            yield WantedSet(
+                declared, known, plane, f"{entry}/{CONTROL_PLANE}", False, {**rendered.written, **plane.written}
+            )
 
 
 def keep_back(rendered: Manifests, resolved: Manifests, baseline: Baseline) -> Manifests:

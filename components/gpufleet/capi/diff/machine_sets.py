@@ -1,16 +1,18 @@
 """Reads a cluster's control plane and pools out of its final objects, so that no patch escapes a comparison."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gpufleet.capi import control_plane
 from gpufleet.capi.diff.addon_sets import addon_sets
 from gpufleet.capi.labels import POOL_LABEL
+from gpufleet.capi.node_settings import for_comparison, is_stewarded, labels_in, rolling_part
 from gpufleet.capi.objects import POOL, Manifests, by_kind_and_name, essence
 from gpufleet.capi.scaling import declared_size, size_of
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import Size
-from gpufleet.values.trees import Json, map_at, merged, value_at, with_item
+from gpufleet.nvidia.pool_drivers import DRIVER_LABEL
+from gpufleet.values.trees import Json, list_at, map_at, merged, value_at, with_item, with_value
 
 Index = Mapping[tuple[str, str], Json]
 
@@ -83,6 +85,11 @@ def pool_set(manifests: Manifests, first_name: str, labels: Json, size: Size, sp
     )
 
 
+def replacing_conditions(health_check: Json | None) -> set[str]:
+    """Returns the conditions of a Node for which a health check replaces it."""
+    return {str(value_at(each, "type")) for each in list_at(health_check, "checks.unhealthyNodeConditions")}
+
+
 def surge_of(spec: Json, size: Size) -> int:
     surge = value_at(spec, "rollout.strategy.rollingUpdate.maxSurge", 1)
     return min(surge, size.max) if isinstance(surge, int) else size.max
@@ -95,13 +102,18 @@ def _pool(manifests: Manifests, first_name: str, deployments: Sequence[Json], in
     shares = {zone: Size.total([size for other, size in sizes if other == zone]) for zone in by_zone}
     total = Size.total(list(shares.values()))
     labels = map_at(deployments[0], "spec.template.metadata.labels")
-    specs = {zone: _rolling_spec(each, index) for zone, each in by_zone.items()}
+    specs = {
+        zone: _rolling_spec(each, index, is_adopted=manifests.settings.is_adopted) for zone, each in by_zone.items()
+    }
     settings = {zone: _settings(each, index) for zone, each in by_zone.items()}
     return replace(
         pool_set(manifests, first_name, labels, total, specs),
         shares=shares,
         surge={zone: surge_of(each["spec"], shares[zone]) for zone, each in by_zone.items()},
         settings=settings,
+        replaces_on=replacing_conditions(
+            index.get(("MachineHealthCheck", deployments[0]["metadata"]["name"]), {}).get("spec")
+        ),
     )
 
 
@@ -112,25 +124,36 @@ def _settings(owner: Json, index: Index) -> Json:
     templates = (index.get((str(value_at(each, "kind")), str(value_at(each, "name")))) for each in references)
     check = index.get(("MachineHealthCheck", owner["metadata"]["name"]))
     parts = {each["kind"]: essence(each)["metadata"] for each in templates if each}
-    return {**essence(owner), **parts, "healthCheck": check and essence(check)}
+    own = essence(owner)
+    if owner["kind"] == "MachineDeployment":
+        template, node_settings = for_comparison(map_at(owner, "spec.template"))
+        own = with_value(own, "spec.template", template) | node_settings
+        bootstrap = index.get(("KubeadmConfigTemplate", str(value_at(references[1], "name"))))
+        own["driver"] = (labels_in(map_at(bootstrap, "spec")) or {}).get(DRIVER_LABEL)
+    return {**own, **parts, "healthCheck": check and essence(check)}
 
 
-def _rolling_spec(deployment: Json, index: Index) -> Json:
+def _rolling_spec(deployment: Json, index: Index, *, is_adopted: bool) -> Json:
     """What Cluster API replaces a pool's machines for."""
     machine = map_at(deployment, "spec.template.spec")
+    has_steward = is_stewarded(map_at(deployment, "spec.template"))
+    part = rolling_part if has_steward else dict
     return {
+        # A template that was adopted under a name of its own loses that name with any edit, even that of a label.
+        "bootstrapTemplate": value_at(machine, "bootstrap.configRef.name") if is_adopted and has_steward else None,
         "version": machine.get("version"),
         **_template_spec(index, machine.get("infrastructureRef")),
-        **_template_spec(index, value_at(machine, "bootstrap.configRef")),
+        **_template_spec(index, value_at(machine, "bootstrap.configRef"), part),
         "dataSecretName": value_at(machine, "bootstrap.dataSecretName"),
         "rolloutAfter": value_at(deployment, "spec.rollout.after"),
     }
 
 
-def _template_spec(index: Index, reference: object) -> Json:
+def _template_spec(index: Index, reference: object, rolling: Callable[[Json], Json] = dict) -> Json:
     """A template's name is the hash of all that is returned, so these differ exactly when the names do."""
     kind, name = str(value_at(reference, "kind")), str(value_at(reference, "name"))
     if not (template := index.get((kind, name))):
         return {kind: name}
-    rest = merged(template["spec"], {"template": {"spec": None}})
-    return {**map_at(template, "spec.template.spec"), **({kind: rest} if rest != {"template": {}} else {})}
+    spec = rolling(template["spec"])
+    rest = merged(spec, {"template": {"spec": None}})
+    return {**map_at(spec, "template.spec"), **({kind: rest} if rest != {"template": {}} else {})}

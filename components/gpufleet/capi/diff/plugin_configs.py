@@ -1,30 +1,31 @@
 """Keeps the device plugin's configs that running nodes name, since the plugin fails on a node whose config has gone."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from gpufleet.capi import gpu_operator
 from gpufleet.capi.addons import values_of, with_chart_values
-from gpufleet.capi.diff.baseline import Baseline
-from gpufleet.capi.diff.kubeadm_node_sets import NODE_LABELS
-from gpufleet.capi.labels import split_labels
+from gpufleet.capi.baseline import Baseline
+from gpufleet.capi.node_settings import labels_in
 from gpufleet.capi.objects import KubeObject, Manifests, by_kind_and_name
 from gpufleet.nvidia.operator import with_plugin_configs
-from gpufleet.nvidia.sharing import PLUGIN_CONFIG_LABEL, SHARED_CONFIG_PREFIX
-from gpufleet.values.trees import Json, item_at, map_at
+from gpufleet.nvidia.sharing import MPS_CONFIG_PREFIX, PLUGIN_CONFIG_LABEL, SHARED_CONFIG_PREFIX
+from gpufleet.values.trees import Json, map_at
 
 
 def config_named_by(template: Json) -> str | None:
     """Returns the config that the nodes of a bootstrap template name."""
-    labels = item_at({"bootstrap": template["spec"]}, NODE_LABELS)
-    return split_labels(labels).get(PLUGIN_CONFIG_LABEL) if isinstance(labels, str) else None
+    return (labels_in(template["spec"]) or {}).get(PLUGIN_CONFIG_LABEL)
 
 
-def keep_shared_configs(cluster: Manifests, baseline: Baseline) -> Manifests:
-    """Keeps each config that is named after its count, if a template names it. A new `timeSlices` would drop it."""
-    templates = (item for item in baseline.objects if item["kind"] == "KubeadmConfigTemplate")
-    names = filter(None, map(config_named_by, templates))
-    shared = {name for name in names if name.startswith(SHARED_CONFIG_PREFIX)}
-    return with_earlier_configs(cluster, baseline, shared, overrides=False)
+def configs_named_by_templates(baseline: Baseline) -> list[str | None]:
+    """Returns the configs that any bootstrap template names, including the old ones that running nodes came from."""
+    return [config_named_by(item) for item in baseline.objects if item["kind"] == "KubeadmConfigTemplate"]
+
+
+def keep_configs(cluster: Manifests, baseline: Baseline, names: Iterable[str | None]) -> Manifests:
+    """Keeps those of these configs that are named after their count. A new count would drop them."""
+    counted = {name for name in names if name and name.startswith((SHARED_CONFIG_PREFIX, MPS_CONFIG_PREFIX))}
+    return with_earlier_configs(cluster, baseline, counted, overrides=False)
 
 
 def with_earlier_configs(

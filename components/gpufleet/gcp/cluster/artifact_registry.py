@@ -12,6 +12,8 @@ from gpufleet.checks.rules import Rule
 from gpufleet.values.yaml_writer import to_yaml
 
 _HOST = re.compile(r"[-a-z0-9]+-docker\.pkg\.dev|([a-z]+\.)?gcr\.io")
+# A node is told of them all, so that a further one in the file changes nothing on it.
+_EVERY_HOST = ["*-docker.pkg.dev", "gcr.io", "*.gcr.io"]
 _PROVIDER = "artifact-registry-login"
 _CONFIG = "/etc/gpufleet/credential-providers.yaml"
 _KUBELET_FLAGS = {"image-credential-provider-bin-dir": "/etc/gpufleet", "image-credential-provider-config": _CONFIG}
@@ -34,7 +36,7 @@ def check_keyless(registries: Sequence[Registry], kubelets: Iterable[tuple[Kubel
                 "this entry would do nothing, since a public registry needs none; add a login or a `caBundle`. "
                 "Artifact Registry needs neither, and is written like us-central1-docker.pkg.dev",
             )
-    for kubelet, place in kubelets if _keyless(registries) else ():
+    for kubelet, place in kubelets if keyless_prefixes(registries) else ():
         for flag in sorted(kubelet.extra_args.keys() & _KUBELET_FLAGS.keys()):
             at.move_to(place).kubelet.extra_args[flag].error(
                 Rule.KUBELET, "gpufleet sets this flag for Artifact Registry in `registries`; remove one of the two"
@@ -42,12 +44,12 @@ def check_keyless(registries: Sequence[Registry], kubelets: Iterable[tuple[Kubel
 
 
 def keyless_setup(registries: Sequence[Registry]) -> NodeSetup:
-    if not (prefixes := _keyless(registries)):
+    if not keyless_prefixes(registries):
         return NodeSetup()
     provider = {
         "name": _PROVIDER,
         "apiVersion": "credentialprovider.kubelet.k8s.io/v1",
-        "matchImages": prefixes,
+        "matchImages": _EVERY_HOST,
         "defaultCacheDuration": "1m",
     }
     config = {"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig", "providers": [provider]}
@@ -55,5 +57,6 @@ def keyless_setup(registries: Sequence[Registry]) -> NodeSetup:
     return NodeSetup(files, kubelet_flags=_KUBELET_FLAGS)
 
 
-def _keyless(registries: Sequence[Registry]) -> list[str]:
+def keyless_prefixes(registries: Sequence[Registry]) -> list[str]:
+    """Returns how the images start of those registries that a node logs in to as itself."""
     return [each.prefix for each in registries if _HOST.fullmatch(each.url.host) and not each.credentials]

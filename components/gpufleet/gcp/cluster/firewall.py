@@ -4,7 +4,8 @@ import ipaddress
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.objects import Find, Manifests
+from gpufleet.capi.baseline import Find
+from gpufleet.capi.objects import Manifests
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.addresses import ipv4_range
 from gpufleet.checks.report import At

@@ -45,6 +45,7 @@ class ClusterContext:
     """For machines that name none."""
     access: AccessPlan | None
     own_sharing_configs: bool
+    has_gpu_health: bool
 
 
 @dataclass(frozen=True)
@@ -148,10 +149,13 @@ def resolve_gcp_pool(
         args,
         at,
         size=size,
-        rollout=resolve_rollout(args.get("rollout", {}), at.rollout, spot=machine.interruptible),
+        rollout=resolve_rollout(
+            args.get("rollout", {}), at.rollout, spot=machine.interruptible, is_bare=is_bare(binding)
+        ),
         cards=machine.hardware.cards,
         gpu_taint=True,
         own_sharing_config=context.own_sharing_configs,
+        has_gpu_health=context.has_gpu_health,
         kubelet=resolve_kubelet(args.get("kubelet", {}), at.kubelet),
         waivers=machine.waivers,
         is_spot=machine.interruptible,

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpufleet.capi.addons import resolve_image
 from gpufleet.capi.autoscaler import Autoscaler, resolve_autoscaler
@@ -10,10 +10,12 @@ from gpufleet.capi.bindings import off_unless_written, warn_of_stale
 from gpufleet.capi.calico import calico_chart, check_calico_version
 from gpufleet.capi.charts import Chart, resolve_chart
 from gpufleet.capi.containerd import check_registries
+from gpufleet.capi.gpu_health import GpuHealth, resolve_gpu_health
 from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
 from gpufleet.capi.lacks import Lack, lacks_of
 from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults, without_nulls
 from gpufleet.capi.networks import resolve_network
+from gpufleet.capi.node_steward import resolve_steward
 from gpufleet.capi.objects import Manifests
 from gpufleet.capi.own_charts import resolve_own_charts, warn_of_charts_that_cannot_run
 from gpufleet.capi.own_manifests import OwnManifest, resolve_own_manifests
@@ -72,6 +74,8 @@ class ClusterPlan:
     cni: Chart | None
     storage: Storage | None
     gpu_operator: GpuOperator
+    gpu_health: GpuHealth | None
+    steward_image: str | None
     own_charts: list[Chart]
     own_manifests: Sequence[OwnManifest]
     lacks: Sequence[Lack]
@@ -107,6 +111,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         ),
         access=access,
         own_sharing_configs=gives_pools_own_sharing_configs(driver, addons.get("gpu_operator", {})),
+        has_gpu_health=addons.get("gpu_health", {}).get("enabled", True),
     )
     defaults = args.get("machine_defaults", {})
     plane_args, plane_at = control_plane_args(
@@ -191,7 +196,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         access=reference,
         credentials=_google_credentials(args["credentials"], at.credentials) if "credentials" in args else None,
         control_plane=control_plane,
-        pools=pools,
+        pools=[replace(each, pool=operator.with_sharing_taint(each.pool)) for each in pools],
         cloud_controller_image=_cloud_controller(addons.get("cloud_controller", {}), settings, control_plane, at),
         autoscaler=autoscaler,
         cni=cni,
@@ -201,6 +206,12 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
             else None
         ),
         gpu_operator=operator,
+        gpu_health=resolve_gpu_health(
+            addons.get("gpu_health", {}), [each.pool for each in pools], at.addons.gpu_health
+        ),
+        steward_image=resolve_steward(
+            addons.get("node_steward", {}), settings, [each.pool for each in pools], at.addons.node_steward
+        ),
         own_charts=own_charts,
         own_manifests=resolve_own_manifests(addons.get("manifests", []), at.addons.manifests),
         lacks=list(lacks_of(adopted.binding, DEFAULTS, addons, control_plane.settings, [each.pool for each in pools]))

@@ -11,15 +11,17 @@ from gpufleet.capi.control_plane import render_cluster, render_control_plane, re
 from gpufleet.capi.deployments import render_deployment
 from gpufleet.capi.diff.kubeadm_node_sets import KUBEADM_NODE_SETS
 from gpufleet.capi.diff.machine_sets import machine_sets_in
+from gpufleet.capi.gpu_health import render_gpu_health
 from gpufleet.capi.gpu_operator import render_gpu_operator
 from gpufleet.capi.kubeadm import control_plane_bootstrap
 from gpufleet.capi.node_setup import NodeSetup
+from gpufleet.capi.node_steward import render_drain_rule, render_steward
 from gpufleet.capi.objects import KubeObject, Manifests, Renderer
 from gpufleet.capi.own_charts import render_own_charts
 from gpufleet.capi.own_manifests import render_own_manifests
 from gpufleet.capi.proxy import proxy_setup
 from gpufleet.checks.references import Links
-from gpufleet.gcp.cluster.artifact_registry import keyless_setup
+from gpufleet.gcp.cluster.artifact_registry import keyless_prefixes, keyless_setup
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.claims import claims
 from gpufleet.gcp.cluster.cloud_controller import cloud_controller_manifest
@@ -71,11 +73,12 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         for zone in pool.sizes
         for item in _deployment(plan, render, pool, zone, cluster, setup)
     ]
+    steward = render_steward(render, plan.steward_image, cluster) if plan.steward_image else []
     return Manifests(
         settings=settings,
         identity=_identity(plan, render, has_key=key is not None),
         cluster=cluster,
-        objects=[*foundation, cluster, *health_check, *pools, *_autoscaler(plan, render, cluster)],
+        objects=[*foundation, cluster, *health_check, *pools, *_autoscaler(plan, render, cluster), *steward],
         control_plane=plane.settings,
         pools=[each.pool for each in plan.pools],
         patched=render.patched,
@@ -87,6 +90,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         awaited=render.awaited,
         outlived_by=[plan.access.id_in(links)] if plan.access else [],
         lacks=plan.lacks,
+        written={"registries": keyless_prefixes(plan.registries)},
     )
 
 
@@ -177,6 +181,9 @@ def _addons(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
     if plan.storage:
         objects += resource_set(render, "storage", disk_driver_manifest(plan, plan.storage), awaited=True)
     objects += render_gpu_operator(render, plan.gpu_operator)
+    objects += render_gpu_health(render, plan.gpu_health)
+    if plan.steward_image:
+        objects.append(render_drain_rule(render))
     return [*objects, *render_own_charts(render, plan.own_charts), *render_own_manifests(render, plan.own_manifests)]
 
 

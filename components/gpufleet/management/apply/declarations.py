@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.diff.machine_sets import deployments_by_pool
-from gpufleet.capi.diff.marks import from_annotation, to_annotation
+from gpufleet.capi.marks import from_annotation, to_annotation
 from gpufleet.capi.node_sets import MARK
 from gpufleet.capi.objects import ADOPTED, FIELD_MANAGER, FORCE, PAYLOAD_KEYS, Deletion, KubeObject, Manifests
 from gpufleet.capi.scaling import size_of
@@ -32,9 +32,12 @@ _REVISION_PATH = f"metadata.annotations.{REVISION}"
 
 @dataclass(frozen=True)
 class Fallback:
-    """What an object is given if `up --target` leaves out a template that it is about to refer to."""
+    """What an object is given if this run does not apply all that its new machines need, as under `--target`."""
 
     templates: Sequence[KubeObject]
+    """The new ones that it is about to refer to."""
+    needs_upgrade: bool
+    """Whether it is a pool whose version would be ahead of the control plane that runs."""
     values: Json
     """By dotted path: its live version, templates and mark, and the revision that goes with them."""
 
@@ -83,6 +86,14 @@ def is_protected(cluster: Manifests, live: LiveState | None) -> bool:
     return cluster.settings.protected or bool(live and live.adopting)
 
 
+def is_ahead(item: KubeObject, live: LiveState) -> bool:
+    """Whether an object is a pool that moves to a version which some machine of the control plane does not run."""
+    if item.kind != "MachineDeployment" or not live.baseline.versions:
+        return False
+    was, wanted = (version_in(str(value_at(side, "spec.template.spec.version"))) for side in (live.of(item), item.body))
+    return bool(wanted and was != wanted and min(live.baseline.versions) < wanted)
+
+
 def _declaration(
     item: KubeObject, cluster: Manifests, live: LiveState | None, zones: Sequence[KubeObject], owner: str, now: int
 ) -> Declaration:
@@ -119,9 +130,9 @@ def _declaration(
         # To give an adoption up, its protection is lifted by hand, and its objects must then stay.
         is_retained = settings.is_retained or (settings.is_adopted and protected)
         return dataclasses.replace(declaration, is_protected=protected, is_retained=is_retained)
-    # A protected pool could never be removed. But Pulumi skips the deletion of one that is deleted with a Cluster
-    # that the same run would delete, and then stops at that Cluster.
-    return dataclasses.replace(declaration, is_deleted_with_cluster=protected and item.kind == "MachineDeployment")
+    # A destroy leaves the pools to the Cluster, whose deletion drains no node and so waits for no Job. That also guards
+    # a protected cluster's pools, which could never be removed if they were protected themselves.
+    return dataclasses.replace(declaration, is_deleted_with_cluster=item.kind == "MachineDeployment")
 
 
 def _with_payload_apart(declaration: Declaration, live: LiveState | None, ours: Json, now: int) -> Declaration:
@@ -185,13 +196,14 @@ def _revision(item: KubeObject, body: Json, live: LiveState, now: int) -> object
 def _fallback(item: KubeObject, live: LiveState, now: int) -> Fallback | None:
     found = live.of(item)
     new = [template for template in item.after if template.is_template and not live.of(template)]
-    if not (found and new and item.rolling):
+    needs_upgrade = is_ahead(item, live)
+    if not (found and item.rolling and (new or needs_upgrade)):
         return None
     values = {path: value_at(found, path) for path in (*item.rolling, _MARK_PATH)}
     body = item.body
     for path, value in values.items():
         body = with_value(body, path, value)
-    return Fallback(new, values | {_REVISION_PATH: _revision(item, body, live, now)})
+    return Fallback(new, needs_upgrade, values | {_REVISION_PATH: _revision(item, body, live, now)})
 
 
 def _shrinking_zones(cluster: Manifests, live: LiveState) -> dict[KubeObject, list[KubeObject]]:

@@ -12,7 +12,7 @@ from gpufleet.capi.objects import Deletion, KubeObject, Manifests, SecretName
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.machines.guard import declare_guard
-from gpufleet.management.apply.declarations import Declaration, Fallback, declarations, is_protected
+from gpufleet.management.apply.declarations import Declaration, Fallback, declarations, is_ahead, is_protected
 from gpufleet.management.apply.resources import Applied
 from gpufleet.management.apply.safeguards import confirm_same_server, refuse_if_lost
 from gpufleet.management.apply.wait import Wait
@@ -20,6 +20,7 @@ from gpufleet.management.client.annotations import DELETED_FIRST, owner_mark
 from gpufleet.management.preflight import narration
 from gpufleet.management.preflight.live_state import LiveState
 from gpufleet.management.preflight.ownership import other_owner
+from gpufleet.pulumi_internals import may_read_what_is_live
 from gpufleet.values.outputs import stack_name, when_known
 from gpufleet.values.trees import Json, map_leaves, value_at, with_value
 from gpufleet.values.wording import printable
@@ -61,7 +62,8 @@ class DeclaredCluster:
             item = declaration.item
             self._resources[item] = self._register(declaration)
             if item is cluster.cluster:
-                self._gates[item] = self._once(self._resources[item], Wait.until_upgraded)
+                self._is_upgraded = self._once_upgraded()
+                self._gates[item] = self._is_upgraded.apply(lambda _: self._resources[cluster.cluster][0])
 
         # The guard depends on the objects that nothing else does, and through them on all the rest.
         needed = {earlier for item in cluster.objects for earlier in item.after} - {cluster.cluster}
@@ -79,15 +81,22 @@ class DeclaredCluster:
         return self._ready.apply(url)
 
     def kubeconfig(self) -> pulumi.Output[str | None]:
+        """The administrator's kubeconfig. It is None only if Cluster API has yet to write it, and we do not wait."""
         settings = self._settings
-        if not settings.wait:
-            return pulumi.Output.secret(None)
+        name = f"{settings.name}-kubeconfig"
+        if (
+            not settings.wait
+            and may_read_what_is_live()
+            and not (self._live and self._live.has_kubeconfig(self._cluster))
+        ):
+            # Whatever is declared with this still depends on the cluster, and so is deleted before it.
+            return pulumi.Output.secret(self._ready.apply(lambda _: None))
 
         def secret_id(cluster: Json) -> Any:
             initialized = value_at(cluster, "status.initialization.controlPlaneInitialized")
-            if pulumi.runtime.is_dry_run() and not initialized:
+            if pulumi.runtime.is_dry_run() and settings.wait and not initialized:
                 return pulumi.UNKNOWN
-            return f"{settings.namespace}/{settings.name}-kubeconfig"
+            return f"{settings.namespace}/{name}"
 
         def decoded(data: Json | None) -> str | None:
             return base64.b64decode(data["value"]).decode() if data else None
@@ -105,7 +114,9 @@ class DeclaredCluster:
             return None
         if live.objects:
             when_known(self._cluster.bodies, lambda bodies: self._narrate(live, bodies))
-        return Wait(live.api, self._cluster, self._component)
+        wait = Wait(live, self._cluster, self._component)
+        await wait.begin()
+        return wait
 
     def _narrate(self, live: LiveState, bodies: Sequence[Json]) -> None:
         cluster = self._cluster
@@ -120,8 +131,7 @@ class DeclaredCluster:
     def _once(self, applied: Sequence[Applied], condition: Callable[[Wait], Awaitable[None]]) -> pulumi.Output[Applied]:
         """A dependency on the first of `applied`, which is met once they all are, and `condition` has then held.
 
-        It holds pools back during an upgrade, since one that rolled early could lose nodes that it cannot replace.
-        It also keeps a zone from shrinking until the pool's other zones are full.
+        It keeps a zone from shrinking until the pool's other zones are full.
         """
 
         async def held(wait: Wait | None) -> Applied:
@@ -130,6 +140,33 @@ class DeclaredCluster:
             return applied[0]
 
         return pulumi.Output.all(*(each.urn for each in applied)).apply(lambda _: self._wait.apply(held))
+
+    def _once_upgraded(self) -> pulumi.Output[bool]:
+        """Whether the pools may take the file's version, known once the control plane has done what this run asked.
+
+        A pool that rolled ahead of its control plane would lose nodes that it cannot replace. With `wait: false`, or
+        if `--target` leaves the control plane out, the pools therefore keep their version until a later run.
+        """
+        cluster, live = self._cluster, self._live
+        applied = self._resources[cluster.cluster][0].urn
+        if not live or not any(is_ahead(item, live) for item in cluster.objects):
+            return applied.apply(lambda _: True)
+        plane = next(resources[0] for item, resources in self._resources.items() if item.kind == "KubeadmControlPlane")
+        version = str(self._settings.version)
+
+        async def is_upgraded(known: Json) -> bool:
+            if pulumi.runtime.is_dry_run():
+                is_done = self._settings.wait and value_at(known["spec"], "version") == version
+            else:
+                is_done = bool(known["wait"] and await known["wait"].until_upgraded())
+            if not is_done:
+                message = (
+                    f"the pools do not move to {version} in this run; run `pulumi up` again once the control plane has"
+                )
+                pulumi.log.warn(f"{message} [{Rule.VERSION}]", self._component)
+            return is_done
+
+        return pulumi.Output.all(applied=applied, spec=plane.spec, wait=self._wait).apply(is_upgraded)
 
     def _once_ready(self, cluster: Applied, guard: pulumi.Resource) -> pulumi.Output[Json]:
         """The Cluster object after the wait. With no wait, it is as the run found it, or as the provider left it."""
@@ -233,15 +270,16 @@ class DeclaredCluster:
         return DeletionStep(f"{item.logical_name}/old-{deletion.kind}", deletion, self._live.api.config, options)
 
     def _with_fallback(self, body: Json, fallback: Fallback) -> Json:
-        """Returns a body that takes the fallback's values, unless the provider has applied each new template."""
+        """Returns a body that takes the fallback's values, unless all that its new machines need is in place."""
         names = [[template.name, self._resources[template][0].metadata] for template in fallback.templates]
 
         def choose(known: Json) -> Any:
             are_applied = all(name == value_at(metadata, "name") for name, metadata in known["names"])
-            return known["new" if are_applied else "old"]
+            return known["new" if are_applied and known["is_upgraded"] else "old"]
 
+        needs = {"names": names, "is_upgraded": self._is_upgraded if fallback.needs_upgrade else True}
         for path, old in fallback.values.items():
-            body = with_value(body, path, when_known({"names": names, "old": old, "new": value_at(body, path)}, choose))
+            body = with_value(body, path, when_known({**needs, "old": old, "new": value_at(body, path)}, choose))
         return body
 
     def _name_once_created(self, leaf: Any) -> Any:

@@ -17,7 +17,11 @@ from gpufleet.values.wording import snake_case
 _CONNECT_AND_READ_SECONDS = (10, 30)
 
 
-class ForbiddenError(CloudError):
+class RefusedError(CloudError):
+    """The cluster refused the request or the login, and would do so again."""
+
+
+class ForbiddenError(RefusedError):
     """The cluster answered 403."""
 
 
@@ -130,6 +134,19 @@ class KubernetesApi:
     def pods(self, namespace: str) -> list[Json]:
         return self._list(self._core.list_namespaced_pod, namespace) or []
 
+    def running_pods(self, **selectors: str) -> list[Json]:
+        """Returns the Pods of every namespace that have a node, and have not ended."""
+        not_ended = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+        return self._list(self._core.list_pod_for_all_namespaces, field_selector=not_ended, **selectors) or []
+
+    def label(self, api_version: str, kind: str, namespace: str, name: str, labels: Mapping[str, str]) -> None:
+        """Adds labels to a custom object."""
+        path = *api_version.split("/"), namespace, plural_of(kind), name
+        self._call(self._custom.patch_namespaced_custom_object, *path, body={"metadata": {"labels": dict(labels)}})
+
+    def has_secret(self, namespace: str, name: str) -> bool:
+        return self._call(self._core.read_namespaced_secret, name, namespace) is not None
+
     def workload(self, namespace: str, cluster: str) -> "KubernetesApi | None":
         """The cluster's own API, once Cluster API has written its kubeconfig."""
         if not (secret := self._call(self._core.read_namespaced_secret, f"{cluster}-kubeconfig", namespace)):
@@ -155,7 +172,7 @@ class KubernetesApi:
                 return None
             if error.status == 429 or error.status >= 500:
                 raise BusyError(f"{self._label} answered {error.status} {error.reason}; try again") from None
-            kind = ForbiddenError if error.status == 403 else CloudError
+            kind = ForbiddenError if error.status == 403 else RefusedError
             raise kind(f"{self._label} answered {error.status} {error.reason}; check your access") from None
         except (self._transport_error, OSError):
             raise CloudError(f"{self._label} could not be reached; check its address and your network") from None

@@ -4,11 +4,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from gpufleet.capi import node_steward
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.objects import CLUSTER_LABEL, CORE
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.management.client.kubernetes_api import KubernetesApi
-from gpufleet.values.trees import Json, list_at
+from gpufleet.management.client.workloads import Workloads, read_workloads
+from gpufleet.steward.names import EVICT, WAITS_FOR_JOBS
+from gpufleet.values.trees import Json, list_at, map_at
 
 # They are read in this order, an owner before what it writes. So once an owner says that it has seen an edit,
 # the objects below it already hold that edit.
@@ -19,6 +22,7 @@ _API_VERSIONS = {
     "KubeadmControlPlane": "controlplane.cluster.x-k8s.io/v1beta2",
     "HelmChartProxy": "addons.cluster.x-k8s.io/v1alpha1",
     "HelmReleaseProxy": "addons.cluster.x-k8s.io/v1alpha1",
+    "Deployment": "apps/v1",
 }
 
 
@@ -32,9 +36,24 @@ class Snapshot:
     taken: datetime
     resource_sets: Mapping[str, Json] = field(default_factory=dict)
     """By name, what Cluster API has recorded of each awaited ClusterResourceSet."""
+    workloads: Workloads | None = None
+    """They are read only while a Machine's drain waits for Jobs. None if they were not, or could not be."""
 
     def of(self, *kinds: str) -> list[Json]:
         return [item for kind in kinds for item in self.by_kind.get(kind) or []]
+
+    def same_as(self, item: Json) -> Json | None:
+        """Returns this snapshot's copy of an object from another."""
+        return next(
+            (each for each in self.of(item["kind"]) if each["metadata"]["uid"] == item["metadata"]["uid"]), None
+        )
+
+    @property
+    def steward(self) -> Json | None:
+        """The Deployment of the cluster's node steward."""
+        return next(
+            (each for each in self.of("Deployment") if each["metadata"]["name"].endswith(node_steward.ROLE)), None
+        )
 
     def seconds_since(self, timestamp: str) -> float:
         return (self.taken - datetime.fromisoformat(timestamp)).total_seconds()
@@ -50,14 +69,28 @@ def take_snapshot(management: KubernetesApi, settings: ClusterSettings, awaited_
     # The charts that a ClusterClass's extension installs belong to the Cluster, and need not have its label.
     if by_kind["HelmChartProxy"] is not None and any("topology" in each["spec"] for each in by_kind["Cluster"] or []):
         by_kind["HelmChartProxy"] = by_kind["HelmChartProxy"] + _owned_charts(management, namespace, name)
-    by_kind["ClusterClass"] = management.objects(CORE, "ClusterClass", namespace)
+    if any("topology" in each["spec"] for each in by_kind["Cluster"] or []):
+        by_kind["ClusterClass"] = management.objects(CORE, "ClusterClass", namespace)
     # Secrets matter only when one may be blocking a teardown.
     if all("deletionTimestamp" in cluster["metadata"] for cluster in by_kind["Cluster"] or []):
         by_kind["Secret"] = management.secret_metadata(namespace, selector)
     events = sorted(management.warnings(namespace), key=lambda event: event.get("lastTimestamp") or "")
     warnings = {event["involvedObject"].get("uid"): event.get("message", "") for event in events}
     sets = _resource_sets(management, settings, awaited_sets) if awaited_sets else {}
-    return Snapshot(settings.infrastructure, by_kind, warnings, datetime.now(UTC), sets)
+    is_draining = any(map(drain_awaits_jobs, by_kind["Machine"] or []))
+    workloads = read_workloads(management, namespace, name) if is_draining else None
+    return Snapshot(settings.infrastructure, by_kind, warnings, datetime.now(UTC), sets, workloads)
+
+
+def drain_awaits_jobs(machine: Json) -> bool:
+    """Whether a Machine is being deleted, and its drain would wait for any Job on it."""
+    labels = map_at(machine, "metadata.labels")
+    return is_deleted(machine) and WAITS_FOR_JOBS in labels and EVICT not in labels
+
+
+def is_deleted(item: Json) -> bool:
+    """Whether an object's deletion has begun."""
+    return "deletionTimestamp" in item["metadata"]
 
 
 def is_owned_by(item: Json, kind: str, name: str) -> bool:

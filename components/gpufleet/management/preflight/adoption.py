@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gpufleet.capi import node_steward
 from gpufleet.capi.diff.adopted import as_live
 from gpufleet.capi.inline_secrets import filled_from, with_markers
 from gpufleet.capi.labels import TOPOLOGY_POOL_LABEL
@@ -28,7 +29,7 @@ def with_adoptable(state: LiveState, manifests: Manifests, at: At) -> LiveState:
     theirs = {
         item: live
         for item in manifests.objects
-        if item.kind not in PAYLOAD_KEYS and (live := _live(state, manifests, item))
+        if (item.kind not in PAYLOAD_KEYS or _is_the_stewards(item)) and (live := _live(state, manifests, item))
         if (item.kind, item.name) not in state.objects
     }
     if not state.of(manifests.cluster):
@@ -41,7 +42,7 @@ def with_adoptable(state: LiveState, manifests: Manifests, at: At) -> LiveState:
         _check_within_bounds(live, at)
         if "deletionTimestamp" in live["metadata"]:
             at.adopt.error(Rule.ADOPT, f"{subject(live)} is being deleted; wait until it has gone, and import again")
-        elif differences := _differences(body, live, manifests):
+        elif not _is_the_stewards(item) and (differences := _differences(body, live, manifests)):
             at.adopt.error(
                 Rule.ADOPT,
                 f"{subject(live)} differs from what this file would apply, so nothing was changed: "
@@ -53,6 +54,11 @@ def with_adoptable(state: LiveState, manifests: Manifests, at: At) -> LiveState:
         state.baseline, objects=[*state.baseline.objects, *bodies], adopted={*state.baseline.adopted, *adopting}
     )
     return replace(state, objects={**state.objects, **adopting}, adopting=list(adopting), baseline=baseline)
+
+
+def _is_the_stewards(item: KubeObject) -> bool:
+    """A cluster that was let go of keeps its steward. That holds nothing of the user's, so ours replaces it."""
+    return item.logical_name.endswith(f"/{node_steward.ROLE}")
 
 
 def _differences(body: Json, live: Json, manifests: Manifests) -> list[str]:

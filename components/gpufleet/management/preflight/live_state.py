@@ -1,11 +1,12 @@
 """Reads what a management cluster holds of one cluster when a run begins."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.diff.baseline import Baseline
-from gpufleet.capi.diff.marks import Mark
+from gpufleet.capi.baseline import Baseline
 from gpufleet.capi.labels import CONTROL_PLANE_LABEL
+from gpufleet.capi.marks import Mark
 from gpufleet.capi.node_sets import Node, key_of_machine
 from gpufleet.capi.objects import ADOPTED, CORE, DELETION_POLICY, PAYLOAD_KEYS, KubeObject, Manifests
 from gpufleet.checks.cloud_errors import CloudError
@@ -16,7 +17,8 @@ from gpufleet.management.client.annotations import OWNER, is_released, mark_of, 
 from gpufleet.management.client.inventory import Inventory, Listing
 from gpufleet.management.client.kubernetes_api import ForbiddenError, KubernetesApi
 from gpufleet.management.client.managed_fields import managers_of, set_by_us
-from gpufleet.management.client.snapshot import api_versions
+from gpufleet.management.client.snapshot import api_versions, is_deleted
+from gpufleet.management.client.workloads import Workloads, jobs_on, read_workloads
 from gpufleet.values.trees import Json, map_at, value_at, with_item
 from gpufleet.values.wording import listing
 
@@ -47,6 +49,8 @@ class LiveState:
     objects: Mapping[tuple[str, str], Json]
     """By kind and name, the other objects that gpufleet made for a cluster of this name."""
     baseline: Baseline
+    workloads: Callable[[], Workloads | None] = dict
+    """Reads the workload cluster the first time that it is called. It returns None if that cannot be read."""
     adopting: Collection[tuple[str, str]] = ()
     """Those of `objects` that are someone else's until this run applies them."""
 
@@ -57,7 +61,11 @@ class LiveState:
     def of(self, item: KubeObject) -> Json | None:
         """Returns the live form of one of our objects, unless it is missing or is being deleted."""
         found = self.objects.get((item.kind, item.name)) if isinstance(item.name, str) else None
-        return None if not found or _is_deleted(found) else found
+        return None if not found or is_deleted(found) else found
+
+    def has_kubeconfig(self, cluster: Manifests) -> bool:
+        """Whether Cluster API has written the cluster's kubeconfig."""
+        return self.exists and self.api.has_secret(cluster.settings.namespace, f"{cluster.settings.name}-kubeconfig")
 
     def lacks(self, item: KubeObject) -> bool:
         """Whether an object is certainly missing from a cluster that exists. Pulumi's state may still have it."""
@@ -90,7 +98,15 @@ def read_live_state(inventory: Inventory, manifests: Manifests) -> LiveState:
             return next((each for each in everywhere.items if each["metadata"]["name"] == name), None)
         return inventory.within(namespace, {kind: version}).get(kind, Listing([])).named(namespace, name)
 
-    standing = [item for item in objects.values() if not _is_deleted(item)]
+    @functools.cache
+    def workloads() -> Workloads | None:
+        return read_workloads(inventory.api, namespace, name)
+
+    def may_run_a_job(node: Node) -> bool:
+        running = workloads() if node.node_name else {}
+        return running is None or bool(jobs_on(running, node.node_name))
+
+    standing = [item for item in objects.values() if not is_deleted(item)]
     machines = listings.get("Machine", Listing([])).of_cluster(namespace, name)
     lost = _lost_templates(infrastructure.of_cluster(namespace, name), provider.template_kind, standing, objects)
     baseline = Baseline(
@@ -102,8 +118,9 @@ def read_live_state(inventory: Inventory, manifests: Manifests) -> LiveState:
         marks=_marks(manifests, standing),
         nodes=_nodes(machines, infrastructure),
         adopted={key for key, item in objects.items() if ADOPTED in map_at(item, "metadata.annotations")},
+        may_run_a_job=may_run_a_job,
     )
-    return LiveState(inventory.api, listings, record, objects, baseline)
+    return LiveState(inventory.api, listings, record, objects, baseline, workloads)
 
 
 def report_unread(error: CloudError, at: At) -> None:
@@ -156,10 +173,6 @@ def _lost_templates(
         if name and name in in_use and (kind, name) not in objects:
             spec = {"template": {"spec": with_item(machine["spec"], ["providerID"], None)}}
             yield {"apiVersion": machine["apiVersion"], "kind": kind, "metadata": {"name": name}, "spec": spec}
-
-
-def _is_deleted(item: Json) -> bool:
-    return "deletionTimestamp" in item["metadata"]
 
 
 def _is_beyond(record: Json | None, item: Json, *, is_adopted: bool) -> bool:

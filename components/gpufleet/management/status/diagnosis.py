@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpufleet.capi.infrastructure import Cause, Infrastructure
-from gpufleet.capi.labels import CONTROL_PLANE_LABEL
+from gpufleet.capi.labels import CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL
 from gpufleet.management.client.snapshot import Snapshot, condition, message_of, subject
-from gpufleet.values.trees import Json, value_at
+from gpufleet.management.status.jobs import awaited_jobs
+from gpufleet.steward.names import EVICT
+from gpufleet.values.trees import Json, list_at, map_at, value_at
 from gpufleet.values.wording import listing
 
 # How long a controller may be silent, and a deletion may take, before that is worth reporting.
@@ -18,6 +20,7 @@ _JOIN_GRACE_SECONDS = 600
 _ETCD_GRACE_SECONDS = 300
 # How long a new VM may take to power on and get an address.
 _VM_GRACE_SECONDS = 300
+_STEWARD_GRACE_SECONDS = 180
 # Providers report these as errors, though an earlier step has merely yet to finish.
 _MERELY_EARLY = re.compile(r"dataSecretName is nil|resourceNotReady|cluster unreachable|failed to get kubeconfig")
 _OTHER_CAUSE = Cause("", "cloud-error", "fix what the cloud names")
@@ -54,6 +57,7 @@ def obstacles(snapshot: Snapshot) -> list[Finding]:
         *_failed_charts(snapshot),
         *_failed_manifests(snapshot),
         *_held_back(snapshot),
+        *_steward_down(snapshot),
     ]
 
 
@@ -200,18 +204,43 @@ def _held_back(snapshot: Snapshot) -> Iterator[Finding]:
             yield Finding(subject(deployment), "version-skew", message, "lift holdUpgrade, so that the pool can grow")
 
 
+def _steward_down(snapshot: Snapshot) -> Iterator[Finding]:
+    """The steward cannot be ready until the cluster's API is, and then has some minutes to pull its image."""
+    steward = snapshot.steward
+    if not steward or value_at(steward, "status.availableReplicas"):
+        return
+    times = [condition(steward, "Available").get("lastTransitionTime", steward["metadata"]["creationTimestamp"])]
+    for cluster in snapshot.of("Cluster"):
+        started = condition(cluster, "ControlPlaneInitialized")
+        if started.get("status") != "True":
+            return
+        times.append(started["lastTransitionTime"])
+    if min(map(snapshot.seconds_since, times)) > _STEWARD_GRACE_SECONDS:
+        yield Finding(
+            subject(steward),
+            "steward",
+            "it is not ready, so a drain waits for Jobs that have ended, new labels reach no running node, and a new "
+            "node with MIG or MPS takes no Pod",
+            "see its Pod's events and log; `addons.nodeSteward.image` names a mirror",
+        )
+
+
 def _blocked_deletions(snapshot: Snapshot) -> Iterator[Finding]:
     cluster_is_gone = not snapshot.of("Cluster")
+    # A node that is kept for a Job is not stuck, and nor is its pool.
+    kept = [machine for machine in snapshot.of("Machine") if awaited_jobs(machine, snapshot)]
+    waiting = {subject(machine) for machine in kept}
+    waiting |= {f"MachineDeployment/{machine['metadata']['labels'].get(DEPLOYMENT_LABEL)}" for machine in kept}
     for item in snapshot.of(*snapshot.by_kind.keys() - {"ClusterClass"}):
         metadata = item["metadata"]
-        if "deletionTimestamp" not in metadata or not (finalizers := metadata.get("finalizers")):
+        if (
+            "deletionTimestamp" not in metadata
+            or not (finalizers := metadata.get("finalizers"))
+            or subject(item) in waiting
+        ):
             continue
         is_foreign = not all("cluster.x-k8s.io" in finalizer for finalizer in finalizers)
-        if (
-            is_foreign
-            or cluster_is_gone
-            or snapshot.seconds_since(metadata["deletionTimestamp"]) > _DELETION_GRACE_SECONDS
-        ):
+        if is_foreign or cluster_is_gone or snapshot.seconds_since(_since_it_could_go(item)) > _DELETION_GRACE_SECONDS:
             progress = message_of(condition(item, "Deleting"))
             yield Finding(
                 subject(item),
@@ -219,3 +248,12 @@ def _blocked_deletions(snapshot: Snapshot) -> Iterator[Finding]:
                 f"its deletion waits for {listing(finalizers, 'and')}" + (f": {progress}" if progress else ""),
                 "fix the controller that owns the finalizer; removing it by hand can leave VMs running",
             )
+
+
+def _since_it_could_go(item: Json) -> str:
+    """Returns when an object's deletion began or, for a Machine that waited for Jobs, when the steward let it go."""
+    times = [item["metadata"]["deletionTimestamp"]]
+    for entry in list_at(item, "metadata.managedFields"):
+        if f"f:{EVICT}" in map_at(entry, "fieldsV1.f:metadata.f:labels"):
+            times.append(entry["time"])
+    return str(max(times))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from gpufleet.capi.baseline import Find
 from gpufleet.capi.labels import TOPOLOGY_POOL_LABEL
-from gpufleet.capi.objects import Manifests, essence
+from gpufleet.capi.objects import Manifests, by_kind_and_name, essence
 from gpufleet.checks.losses import Loss, losses
 from gpufleet.checks.references import Placeholder
 from gpufleet.management.client.managed_fields import set_by_others
-from gpufleet.management.client.snapshot import Snapshot, subject
+from gpufleet.management.client.snapshot import Snapshot, is_deleted, subject
 from gpufleet.management.status.diagnosis import Finding
 from gpufleet.values.outputs import is_output
 from gpufleet.values.trees import Json, item_at, leaves, list_at, map_at, map_leaves, value_at, with_value
@@ -20,6 +21,11 @@ _COMPARED = {
     "KubeadmControlPlane": ("spec.replicas", "spec.version", "spec.machineTemplate"),
     "Cluster": ("spec.topology.version", "spec.topology.controlPlane", _POOLS),
 }
+_TEMPLATES = (
+    "spec.machineTemplate.spec.infrastructureRef",
+    "spec.template.spec.infrastructureRef",
+    "spec.template.spec.bootstrap.configRef",
+)
 _MOST_FIELDS_NAMED = 4
 REAPPLY = "pulumi up --refresh"
 
@@ -52,8 +58,8 @@ def describe(found: list[Loss]) -> str:
 
 def pool_drift(manifests: Manifests, snapshot: Snapshot) -> Iterator[Finding]:
     """Missing, extra and edited pools. `manifests` must have its held pools as they run."""
-    kinds = (each for each in snapshot.of(*_COMPARED) if "deletionTimestamp" not in each["metadata"])
-    live = {(each["kind"], each["metadata"]["name"]): each for each in kinds}
+    live = by_kind_and_name(each for each in snapshot.of(*_COMPARED) if not is_deleted(each))
+    leaving = by_kind_and_name(filter(is_deleted, snapshot.of(*_COMPARED)))
     if not (cluster := live.get(("Cluster", manifests.settings.name))):
         return
     wanted, running = ({pool["name"] for pool in list_at(each, _POOLS)} for each in (manifests.cluster.body, cluster))
@@ -64,7 +70,10 @@ def pool_drift(manifests: Manifests, snapshot: Snapshot) -> Iterator[Finding]:
         advice = f"pulumi up; if that leaves it, remove it with: {kubectl} edit cluster {manifests.settings.name}"
         yield Finding(f"pool {name}", "extra", "the Cluster's topology has it, and the file does not", advice)
     for item in (each for each in manifests.objects if each.kind in _COMPARED):
-        if not (found := live.pop((item.kind, item.name), None)):
+        if (item.kind, item.name) in leaving:
+            advice = "it cannot be kept; once it has gone, `pulumi up` makes it again"
+            yield Finding(subject(item.body), "deleting", "the file has it, and it is being deleted", advice)
+        elif not (found := live.pop((item.kind, item.name), None)):
             yield Finding(subject(item.body), "missing", "the file has it, and it is not live", REAPPLY)
         elif edits := [loss for loss in differing(item.body, found) if loss.dotted_path != _POOLS]:
             detail = f"{describe(edits)}; it was edited by hand, or the file has not been applied"
@@ -73,6 +82,17 @@ def pool_drift(manifests: Manifests, snapshot: Snapshot) -> Iterator[Finding]:
         if kind == "MachineDeployment" and TOPOLOGY_POOL_LABEL not in map_at(extra, "metadata.labels"):
             advice = f"pulumi up; if that leaves it: {kubectl} delete machinedeployment {name}"
             yield Finding(subject(extra), "extra", "it is live, and the file does not have it", advice)
+
+
+def missing_templates(manifests: Manifests, snapshot: Snapshot, find: Find) -> Iterator[Finding]:
+    """Yields each template that a live pool or control plane refers to, and without which it can make no node."""
+    declared = {item.kind for item in manifests.objects if item.is_template}
+    for owner in snapshot.of("KubeadmControlPlane", "MachineDeployment"):
+        for path in () if is_deleted(owner) else _TEMPLATES:
+            kind, name = value_at(owner, f"{path}.kind"), value_at(owner, f"{path}.name")
+            if kind in declared and not find(kind, name):
+                detail = f"it has been deleted, so {subject(owner)} can make no node"
+                yield Finding(f"{kind}/{name}", "missing", detail, "pulumi up")
 
 
 def _is_unknown(leaf: object) -> bool:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from gpufleet.capi.objects import Find, Manifests
+from gpufleet.capi.baseline import Find
+from gpufleet.capi.objects import Manifests
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.nutanix.cluster import failure_domains

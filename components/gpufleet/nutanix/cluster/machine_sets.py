@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gpufleet.capi.diff.addon_sets import addon_sets
-from gpufleet.capi.diff.machine_sets import control_plane_set, pool_set, surge_of
+from gpufleet.capi.diff.machine_sets import control_plane_set, pool_set, replacing_conditions, surge_of
+from gpufleet.capi.node_settings import for_comparison
 from gpufleet.capi.objects import Manifests, by_kind_and_name
 from gpufleet.capi.scaling import declared_size, size_of
-from gpufleet.config.yaml_reader import read_map
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import NONE
-from gpufleet.nutanix.cluster.edits import config_of, worker_config_of
-from gpufleet.nutanix.cluster.node_sets import RENEWAL, in_every_machine
-from gpufleet.nvidia.sharing import MIG_CONFIG_LABEL, PLUGIN_CONFIG_LABEL
+from gpufleet.nutanix.cluster.edits import config_of
+from gpufleet.nutanix.cluster.label_rules import LABEL_RULES, from_config_map
+from gpufleet.nutanix.cluster.topology import RENEWAL, in_every_machine, machine_of
+from gpufleet.nvidia.pool_drivers import DRIVER_LABEL
+from gpufleet.nvidia.sharing import MIG_CONFIG_LABEL, MPS_CONFIG_PREFIX, PLUGIN_CONFIG_LABEL
 from gpufleet.values.trees import Json, list_at, map_at, merged, value_at
 
-LABEL_RULES = "node-labels"
-_MIG_CHANGES = "every node of the pool repartitions its GPUs at once, with no drain, and may reboot; its GPU Pods fail"
-_MPS_CHANGES = "the MPS daemon of every node of the pool restarts at once, with no drain; Pods that use it fail"
-_MAXIMUM_FALLS = "CAREN cuts the pool to a lower maximum at once, even if its nodes are busy"
+_NEW_NODES_ONLY = "running nodes keep the way that their GPUs are split, and new nodes get this one"
+_MAXIMUM_FALLS = "the maximum falls only as far as the pool's size; a later `pulumi up` takes it further"
 _HOLD_FREEZES = (
     "while a held pool's version is behind, its size, bounds, labels and health check are frozen too, "
     "and Cluster API refuses any further change of version"
@@ -37,12 +37,10 @@ def machine_sets_in(manifests: Manifests, objects: Sequence[Json]) -> Iterator[M
     own = {"certNames": config.get("extraAPIServerCertSANs"), "variables": plane.get("variables")}
     yield control_plane_set(manifests, size_of(plane, {}), shared | machine | own, in_place)
     yield _carens_addons(settings.entry, config)
-    rules = read_map(
-        str(map_at(index.get(("ConfigMap", f"{settings.name}-{LABEL_RULES}")), "data").get("manifest.yaml"))
-    )
-    labels = {value_at(rule, "name"): map_at(rule, "labels") for rule in list_at(rules, "spec.rules")}
+    rules = from_config_map(index.get(("ConfigMap", f"{settings.name}-{LABEL_RULES}")))
     for pool in list_at(topology, "workers.machineDeployments"):
-        yield _pool(manifests, pool, shared, worker_config_of(cluster, pool), labels.get(pool["name"], {}))
+        labels = dict(rules[pool["name"]].labels) if pool["name"] in rules else {}
+        yield _pool(manifests, pool, shared, machine_of(cluster, pool), labels)
     covered = dict.fromkeys(["version", "classRef", "controlPlane", "workers", "variables"])
     rest = merged(cluster, {"spec": {"topology": covered, "nutanix": config.get("nutanix")}})
     yield from addon_sets(manifests, [rest if each is cluster else each for each in objects])
@@ -65,21 +63,23 @@ def _pool(manifests: Manifests, pool: Json, shared: Json, config: Json, node_lab
     rolling = {key: pool.get(key) for key in ("class", "failureDomain")} | {"after": value_at(pool, "rollout.after")}
     spec = shared | {**overrides, "workerConfig": None} | config | rolling
     plugin_config = str(node_labels.get(PLUGIN_CONFIG_LABEL))
-    mps = plugin_config if plugin_config.startswith("mps-") else None
+    mps = plugin_config if plugin_config.startswith(MPS_CONFIG_PREFIX) else None
     machines = pool_set(manifests, pool["name"], map_at(pool, "metadata.labels"), size, {EVERYWHERE: spec})
+    entry, node_settings = for_comparison(pool)
     return replace(
         machines,
         surge={EVERYWHERE: surge_of(pool, size)},
         settings={
-            **pool,
+            **entry,
+            **node_settings,
             "variables": None,
-            "nodeLabels": node_labels,
+            "nodeLabels": {key: value for key, value in node_labels.items() if key != DRIVER_LABEL},
+            "driver": node_labels.get(DRIVER_LABEL),
             "mig": node_labels.get(MIG_CONFIG_LABEL),
             "mps": mps,
         },
-        side_effects={"mig": _MIG_CHANGES, "mps": _MPS_CHANGES},
+        side_effects={"mig": _NEW_NODES_ONLY, "mps": _NEW_NODES_ONLY},
+        replaces_on=replacing_conditions(pool.get("healthCheck")),
         on_lower_max=_MAXIMUM_FALLS if size.autoscaled else None,
-        # Cluster API's annotation defers an upgrade, and no other rollout.
-        hold_needs_change_in=("version",),
         hold_freezes=_HOLD_FREEZES,
     )

@@ -1,33 +1,17 @@
 """Reads and writes the sets of nodes of a cluster whose topology CAREN fills in."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpufleet.capi.diff.marks import from_annotation, to_annotation
+from gpufleet.capi.marks import from_annotation, to_annotation
 from gpufleet.capi.node_sets import CONTROL_PLANE, MARK, NodeSet, key_of_pool
+from gpufleet.capi.node_settings import with_taints_of
 from gpufleet.capi.objects import Manifests, NodeSetBackend
-from gpufleet.capi.pool import HINT
-from gpufleet.nutanix.cluster.edits import CARENS_VARIABLES, config_of, worker_config_of
-from gpufleet.values.trees import Json, item_at, list_at, map_at, value_at, with_item
+from gpufleet.nutanix.cluster.edits import config_of, worker_config_of
+from gpufleet.nutanix.cluster.running_nodes import keep_running
+from gpufleet.nutanix.cluster.topology import POOLS, RENEWAL, in_every_machine, machine_of, with_worker_config
+from gpufleet.values.trees import Json, item_at, map_at, value_at, with_item
 
-# CAREN writes every other key of clusterConfig, such as the registries, into each machine's bootstrap data.
-_NOT_IN_EVERY_MACHINE = ("addons", "controlPlane", "dns", "encryptionAtRest", "extraAPIServerCertSANs", "nutanix")
-RENEWAL = "autoRenewCertificates"
-"""The one key of the control plane's variable that changes in place."""
 _CONFIG = ("spec", "topology", "variables", "clusterConfig", "value")
-_POOLS = ("spec", "topology", "workers", "machineDeployments")
-
-
-def in_every_machine(cluster: Json) -> Json:
-    """Returns the settings of a Cluster that every one of its machines is made from."""
-    topology = map_at(cluster, "spec.topology")
-    others = [each for each in list_at(topology, "variables") if value_at(each, "name") not in CARENS_VARIABLES]
-    shared = {key: value for key, value in config_of(cluster).items() if key not in _NOT_IN_EVERY_MACHINE}
-    return shared | {
-        "version": topology.get("version"),
-        "clusterClass": value_at(topology, "classRef.name"),
-        "otherVariables": others,
-    }
 
 
 def _sets_of(cluster: Json) -> Iterator[NodeSet]:
@@ -39,9 +23,9 @@ def _sets_of(cluster: Json) -> Iterator[NodeSet]:
         "encryptionAtRest": config.get("encryptionAtRest"),
     }
     yield NodeSet(CONTROL_PLANE, None, shared | plane, mark=item_at(marks, [CONTROL_PLANE]))
-    for pool in item_at(cluster, _POOLS) or []:
+    for pool in item_at(cluster, POOLS) or []:
         own = {
-            "machine": worker_config_of(cluster, pool),
+            "machine": machine_of(cluster, pool),
             "class": pool.get("class"),
             "failureDomain": pool.get("failureDomain"),
             "rolloutAfter": value_at(pool, "rollout.after"),
@@ -66,37 +50,15 @@ def _written_to(manifests: Manifests, sets: Mapping[str, NodeSet]) -> Manifests:
     body = with_item(cluster, (*_CONFIG, "controlPlane"), with_item(plane["machine"], [RENEWAL], renewal) or None)
     body = with_item(body, (*_CONFIG, "encryptionAtRest"), plane.get("encryptionAtRest"))
     pools = []
-    for pool in item_at(cluster, _POOLS) or []:
+    for pool in item_at(cluster, POOLS) or []:
         machine = sets[key_of_pool(pool["name"])].spec["machine"]
-        pools.append(pool if machine == worker_config_of(cluster, pool) else _with_machine(pool, machine))
-    body = with_item(body, _POOLS, pools or None)
+        if machine != machine_of(cluster, pool):
+            taints = with_taints_of(worker_config_of(cluster, pool).get("taints"), machine.get("taints"))
+            pool = with_worker_config(pool, with_item(machine, ["taints"], taints))
+        pools.append(pool)
+    body = with_item(body, POOLS, pools or None)
     marks = to_annotation({key: each.mark for key, each in sets.items()})
     return manifests.with_bodies({manifests.cluster: with_item(body, ("metadata", "annotations", MARK), marks)})
 
 
-def _with_machine(pool: Json, config: Json) -> Json:
-    """Returns a pool with another workerConfig, and tells the autoscaler of the size that its new nodes will have."""
-    overrides = list_at(pool, "variables.overrides")
-    overrides = with_item(overrides, ["workerConfig"], {"name": "workerConfig", "value": config})
-    pool = with_item(pool, ("variables", "overrides"), overrides)
-    details = map_at(config, "nutanix.machineDetails")
-    hints = {
-        "cpu": str(math.prod(details.get(key, 1) for key in ("vcpuSockets", "vcpusPerSocket"))),
-        "memory": details.get("memorySize"),
-        "ephemeral-disk": details.get("systemDiskSize"),
-    }
-    for name, value in hints.items():
-        path = ("metadata", "annotations", f"{HINT}/{name}")
-        if item_at(pool, path):
-            pool = with_item(pool, path, _in_mib(value) if name == "memory" else value)
-    return dict(pool)
-
-
-def _in_mib(size: object) -> object:
-    """Spells a size as the pool's hint does, so that keeping a pool changes none of its annotations."""
-    gib = str(size).removesuffix("Gi")
-    return f"{int(gib) * 1024}Mi" if gib.isdecimal() else size
-
-
-# Cluster API's annotation defers an upgrade, and no other rollout.
-CAREN_NODE_SETS = NodeSetBackend(_declared_in, _found_in, _written_to, can_hold=False)
+CAREN_NODE_SETS = NodeSetBackend(_declared_in, _found_in, _written_to, keep_running)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gpufleet.capi.args import KubeletArgs
-from gpufleet.capi.bindings import Pin, resolve_binding, resolve_pin
+from gpufleet.capi.bindings import Pin, is_bare, resolve_binding, resolve_pin
 from gpufleet.capi.kubelet import Kubelet, resolve_kubelet
 from gpufleet.capi.labels import in_domain
 from gpufleet.capi.pool import Capacity, Pool, check_pool_names, resolve_pool
@@ -134,6 +134,7 @@ def resolve_nutanix_pool(
     at: At,
     *,
     own_sharing_config: bool,
+    has_gpu_health: bool,
     bound: Mapping[str, NutanixPoolBindingArgs],
 ) -> tuple[NutanixPool, GpuNode | None]:
     """The pool and, if it has GPUs, what the driver's rules need to know of its nodes."""
@@ -152,16 +153,22 @@ def resolve_nutanix_pool(
         at,
         size=resolve_size(args, at),
         # With every card in use, a rollout that adds a node first would wait for ever.
-        rollout=resolve_rollout(args.get("rollout", {}), at.rollout, delete_first=bool(machine.gpu)),
+        rollout=resolve_rollout(
+            args.get("rollout", {}), at.rollout, delete_first=bool(machine.gpu), is_bare=is_bare(binding)
+        ),
         cards=machine.gpu.cards if machine.gpu else None,
         gpu_taint=False,
         own_sharing_config=own_sharing_config,
+        has_gpu_health=has_gpu_health,
         kubelet=node.kubelet,
         waivers=node.waivers,
         binding=binding,
     )
-    if len(pool.taints) > _MOST_TAINTS:
-        at.taints.error(Rule.TAINT, f"CAREN takes at most {_MOST_TAINTS} taints; remove some")
+    is_split = pool.gpus and (pool.gpus.mig_profile or pool.gpus.mps_config)
+    if len(pool.taints) + bool(is_split) > _MOST_TAINTS:
+        at.taints.error(
+            Rule.TAINT, f"CAREN takes at most {_MOST_TAINTS} taints, one of them ours with MIG or MPS; remove some"
+        )
     for key in pool.unsynced_labels:
         if "/" not in key or (in_domain(key, "kubernetes.io") and not in_domain(key, *_NFD_DOMAINS)):
             example = f"example.com/{key.rpartition('/')[2]}"

@@ -10,11 +10,13 @@ from gpufleet.capi.autoscaler import Autoscaler, resolve_autoscaler
 from gpufleet.capi.bindings import Binding, off_unless_written, resolve_binding, resolve_object_name, warn_of_stale
 from gpufleet.capi.charts import Chart
 from gpufleet.capi.control_plane_settings import ControlPlaneSettings, resolve_control_plane_settings
+from gpufleet.capi.gpu_health import GpuHealth, resolve_gpu_health
 from gpufleet.capi.gpu_operator import GpuOperator, gives_pools_own_sharing_configs, resolve_gpu_operator
 from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.lacks import Lack, lacks_of
 from gpufleet.capi.machine_defaults import control_plane_args, with_machine_defaults, without_nulls
 from gpufleet.capi.networks import resolve_network
+from gpufleet.capi.node_steward import resolve_steward
 from gpufleet.capi.objects import Manifests
 from gpufleet.capi.own_charts import resolve_own_charts, warn_of_charts_that_cannot_run
 from gpufleet.capi.own_manifests import OwnManifest, resolve_own_manifests
@@ -95,6 +97,8 @@ class ClusterPlan:
     control_plane_settings: ControlPlaneSettings
     pools: Sequence[NutanixPool]
     gpu_operator: GpuOperator
+    gpu_health: GpuHealth | None
+    steward_image: str | None
     autoscaler: Autoscaler | None
     own_charts: list[Chart]
     own_manifests: Sequence[OwnManifest]
@@ -150,7 +154,14 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
             domain = next(iter(domains.values()))
         resolved.append(
             resolve_nutanix_pool(
-                name, pool_args, settings, domain, pool_at, own_sharing_config=own_configs, bound=adopt.get("pools", {})
+                name,
+                pool_args,
+                settings,
+                domain,
+                pool_at,
+                own_sharing_config=own_configs,
+                has_gpu_health=addons.get("gpu_health", {}).get("enabled", True),
+                bound=adopt.get("pools", {}),
             )
         )
     pools = [pool for pool, _ in resolved]
@@ -219,8 +230,14 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         control_plane_kubelet=plane.kubelet,
         control_plane_waivers=plane.waivers,
         control_plane_settings=plane_settings,
-        pools=pools,
+        pools=[replace(each, pool=operator.with_sharing_taint(each.pool)) for each in pools],
         gpu_operator=operator,
+        gpu_health=resolve_gpu_health(
+            addons.get("gpu_health", {}), [each.pool for each in pools], at.addons.gpu_health
+        ),
+        steward_image=resolve_steward(
+            addons.get("node_steward", {}), settings, [each.pool for each in pools], at.addons.node_steward
+        ),
         autoscaler=autoscaler,
         own_charts=own_charts,
         own_manifests=resolve_own_manifests(addons.get("manifests", []), at.addons.manifests),
@@ -232,7 +249,7 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
 
 def check_rendered(plan: ClusterPlan, manifests: Manifests, at: At) -> None:
     check_patches(manifests, plan.control_plane_waivers, at)
-    if "clusterAutoscaler" in map_at(config_of(manifests.cluster.body), "addons") and manifests.names_of("Deployment"):
+    if "clusterAutoscaler" in map_at(config_of(manifests.cluster.body), "addons") and plan.autoscaler:
         at.patches.error(
             Rule.AUTOSCALER,
             "this asks for CAREN's autoscaler, and two autoscalers would fight; remove that, or set "

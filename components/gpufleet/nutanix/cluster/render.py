@@ -1,11 +1,13 @@
 """Renders a cluster as Secrets, add-ons, and one Cluster whose topology CAREN fills in."""
 
 import json
-from collections.abc import Sequence
 
 from gpufleet.capi.addons import resource_set
 from gpufleet.capi.autoscaler import render_autoscaler
+from gpufleet.capi.gpu_health import render_gpu_health
 from gpufleet.capi.gpu_operator import render_gpu_operator
+from gpufleet.capi.node_settings import is_stewarded, taint_settings, with_settings
+from gpufleet.capi.node_steward import render_drain_rule, render_steward
 from gpufleet.capi.objects import CORE, Manifests, Renderer
 from gpufleet.capi.own_charts import render_own_charts
 from gpufleet.capi.own_manifests import render_own_manifests
@@ -15,8 +17,9 @@ from gpufleet.nutanix.cluster.adoption import CSI_SECRET, PRISM_SECRET, PROVIDER
 from gpufleet.nutanix.cluster.capx import CAPX
 from gpufleet.nutanix.cluster.claims import claims_of
 from gpufleet.nutanix.cluster.edits import check_edit
+from gpufleet.nutanix.cluster.label_rules import LABEL_RULES, rules_of, to_manifest
 from gpufleet.nutanix.cluster.logins import render_login_copies
-from gpufleet.nutanix.cluster.machine_sets import LABEL_RULES, machine_sets_in
+from gpufleet.nutanix.cluster.machine_sets import machine_sets_in
 from gpufleet.nutanix.cluster.node_sets import CAREN_NODE_SETS
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import CLUSTER_CONFIG, DEPLOYMENT, WORKER_CONFIG, ClusterPlan
@@ -27,9 +30,10 @@ from gpufleet.nutanix.cluster.variables import (
 )
 from gpufleet.values.outputs import is_output, when_known
 from gpufleet.values.trees import Json, digest, leaves, pruned
-from gpufleet.values.yaml_writer import to_yaml
 
 _PROVIDER_LABEL = {"cluster.x-k8s.io/provider": "nutanix"}
+# A topology holds at most this many pools.
+_EVERY_POOL = "2000"
 
 
 def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
@@ -58,8 +62,10 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         *secrets.values(),
         *domains,
         *render_login_copies(render, contents, config),
-        *(resource_set(render, LABEL_RULES, _label_rules(pools)) if has_label_rules else ()),
+        *(resource_set(render, LABEL_RULES, to_manifest(rules_of(pools))) if has_label_rules else ()),
         *render_gpu_operator(render, plan.gpu_operator),
+        *render_gpu_health(render, plan.gpu_health),
+        *([render_drain_rule(render)] if plan.steward_image else []),
         *render_own_charts(render, plan.own_charts),
         *render_own_manifests(render, plan.own_manifests),
     ]
@@ -75,7 +81,10 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
     }
     held = any(pool.pool.held for pool in plan.pools)
     # A held pool keeps its older image, which CAREN would refuse. Our own check covers every other pool.
-    skipped = {"preflight.cluster.caren.nutanix.com/skip": "NutanixVMImageKubernetesVersion"} if held else {}
+    annotations = {"preflight.cluster.caren.nutanix.com/skip": "NutanixVMImageKubernetesVersion"} if held else {}
+    if any(each.pool.rollout.waits_for_jobs for each in pools):
+        # By default Cluster API upgrades one pool at a time, so a pool that waits for a Job would hold up the others.
+        annotations["topology.cluster.x-k8s.io/upgrade-concurrency"] = _EVERY_POOL
     cluster = bound.object(
         CORE,
         "Cluster",
@@ -86,11 +95,13 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
             **settings.labels,
             **({} if plan.binding and PROVIDER_LABEL in plan.binding.omitted else _PROVIDER_LABEL),
         },
-        annotations=skipped,
+        annotations=annotations,
     )
     objects = [*foundation, cluster]
     if plan.autoscaler:
         objects += render_autoscaler(render, plan.autoscaler, cluster, deployments=None)
+    if plan.steward_image:
+        objects += render_steward(render, plan.steward_image, cluster)
     identity = render.identity(
         {
             "prism.url": plan.prism.url,
@@ -149,11 +160,13 @@ def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, 
         "deletion": pool.rollout.deletion,
         "healthCheck": pool.health_check.in_a_topology,
     }
-    draft = {"kind": DEPLOYMENT, "metadata": {"labels": pool.synced_labels, "annotations": annotations}, "spec": spec}
+    draft = {"kind": DEPLOYMENT, "metadata": {"labels": pool.machine_labels, "annotations": annotations}, "spec": spec}
     final = render.with_patches(pruned(draft))
     config = _patched_spec(render, WORKER_CONFIG, worker_config(nutanix_pool, links))
     metadata = {"metadata": final["metadata"]} if "metadata" in final else {}
     entry = {"name": pool.first_name, "class": "default-worker", **metadata, **final["spec"]}
+    if is_stewarded(entry):
+        entry = with_settings(entry, {"taints": taint_settings(config.get("taints"))})
     if (pin := nutanix_pool.inherits) and not any(map(is_output, leaves(config))) and digest(config) == pin.digest:
         shared["workerConfig"] = config
         return entry
@@ -162,30 +175,3 @@ def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, 
 
 def _patched_spec(render: Renderer, kind: str, spec: Json) -> Json:
     return dict(render.with_patches({"kind": kind, "spec": spec})["spec"])
-
-
-def _label_rules(pools: Sequence[NutanixPool]) -> str:
-    """CAREN gives kubelet no labels, so node-feature-discovery sets them, by each node's name."""
-    rules = [
-        {
-            "name": each.pool.first_name,
-            "labels": each.pool.unsynced_labels,
-            "matchFeatures": [
-                {
-                    "feature": "system.name",
-                    "matchExpressions": {"nodename": {"op": "InRegexp", "value": [f"^{each.node_names.pattern}$"]}},
-                }
-            ],
-        }
-        for each in pools
-        if each.pool.unsynced_labels
-    ]
-    metadata = {"name": "gpufleet-pools"}
-    return to_yaml(
-        {
-            "apiVersion": "nfd.k8s-sigs.io/v1alpha1",
-            "kind": "NodeFeatureRule",
-            "metadata": metadata,
-            "spec": {"rules": rules},
-        }
-    )

@@ -73,7 +73,7 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
 
 
 def worker_config(pool: NutanixPool, links: Links) -> Json:
-    taints = [taint.manifest for taint in pool.pool.taints]
+    taints = [taint.manifest for taint in (*pool.pool.taints, *pool.pool.startup_taints)]
     return pruned(
         {
             **_machine_details(pool.machine, links, placed=not pool.domain),

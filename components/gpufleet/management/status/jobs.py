@@ -1,0 +1,58 @@
+"""Tells whether it is only running Jobs that hold a pool's rollout or shrink up."""
+
+from collections.abc import Sequence
+
+from gpufleet.capi.diff.machine_sets import surge_of
+from gpufleet.machines.sizes import Size
+from gpufleet.management.client.snapshot import Snapshot, condition, drain_awaits_jobs, is_deleted, message_of
+from gpufleet.management.client.workloads import jobs_on
+from gpufleet.values.trees import Json, value_at
+from gpufleet.values.wording import listing
+
+_UNSEEN = "(unknown)"
+_MOST_JOBS_NAMED = 10
+
+
+def awaited_jobs(machine: Json, snapshot: Snapshot) -> list[str]:
+    """Returns the Jobs that a Machine's drain waits for, each as `NAMESPACE/NAME`.
+
+    If the workload cluster cannot be read, Cluster API's own message has to do, and no Job is named.
+    """
+    if not drain_awaits_jobs(machine):
+        return []
+    if snapshot.workloads is None:
+        return [_UNSEEN] if "waiting for completion" in message_of(condition(machine, "Deleting")) else []
+    return jobs_on(snapshot.workloads, value_at(machine, "status.nodeRef.name"))
+
+
+def jobs_holding_up(deployment: Json, machines: Sequence[Json], snapshot: Snapshot, *, may_lack: int) -> list[str]:
+    """Returns the Jobs that a MachineDeployment waits for, or none if anything else is still to be done.
+
+    `may_lack` is the number of its machines that need not be ready.
+    """
+    leaving = [awaited_jobs(machine, snapshot) for machine in machines if is_deleted(machine)]
+    if not leaving or not all(leaving):
+        return []
+    staying = [machine for machine in machines if not is_deleted(machine)]
+    outdated = [machine for machine in staying if condition(machine, "UpToDate").get("status") == "False"]
+    jobs = {job for of_one in leaving for job in of_one}
+    for machine in outdated if snapshot.workloads is not None else ():
+        if not (running := jobs_on(snapshot.workloads or {}, value_at(machine, "status.nodeRef.name"))):
+            return []
+        jobs.update(running)
+    available = sum(
+        condition(machine, "Available").get("status") == "True" for machine in staying if machine not in outdated
+    )
+    wanted = deployment["spec"]["replicas"]
+    old = [machine for machine in machines if condition(machine, "UpToDate").get("status") == "False"]
+    # Machines that have yet to go take up room. Only a rollout has room for more than the pool's size.
+    room = wanted + (surge_of(deployment["spec"], Size(wanted, wanted)) if old else 0) - len(leaving) - len(outdated)
+    return sorted(jobs) if available >= min(wanted, room) - may_lack else []
+
+
+def in_words(jobs: Sequence[str]) -> str:
+    """Returns `Job a/b`, or `Jobs a/b and a/c`."""
+    if list(jobs) == [_UNSEEN]:
+        return "a Job"
+    named = [*jobs[:_MOST_JOBS_NAMED], *(["others"] if jobs[_MOST_JOBS_NAMED:] else [])]
+    return f"{'Jobs' if jobs[1:] else 'Job'} {listing(named, 'and')}"
