@@ -15,6 +15,7 @@ from gpufleet.capi.node_sets import MARK
 from gpufleet.values.trees import merged, value_at
 from sandbox.processes import wait_for
 from tests.e2e.harness import NO_OPERATOR, OTHER_ZONE, ZONE
+from tests.e2e.jobs import Job
 from tests.e2e.upgrades import FIRST_PROGRAM
 from tests.releases import FORMAT_1, FORMAT_2
 from tests.samples import IMAGE
@@ -22,7 +23,8 @@ from tests.samples import IMAGE
 EDITS = {
     "more GPUs": {"pools": {"gpu": {"gpu": {"count": 2}}}},
     "another image": {"pools": {"cpu": {"image": f"{IMAGE}-b"}}},
-    "a taint": {"pools": {"gpu": {"taints": [{"key": "team"}]}}},
+    "a taint": {"pools": {"gpu": {"taints": [{"key": "team", "effect": "NoExecute"}]}}},
+    "a label": {"pools": {"gpu": {"labels": {"example.com/billing": "ml"}}}},
     "grow": {"pools": {"cpu": {"replicas": 2}}},
     "shrink": {"pools": {"gpu": {"replicas": 0}}},
     "move": {"pools": {"cpu": {"zones": [OTHER_ZONE]}}},
@@ -52,17 +54,22 @@ def run_sequence(stack, seed):
     stack.up()
     add_foreign_pool(stack)
     untouchable = {*stack.vms("train-control-plane"), *stack.vms(FOREIGN)}
-    for name in choose_edits(chance):
+    for index, name in enumerate(choose_edits(chance)):
+        # A protected cluster would refuse to lose a pool that has nodes.
+        if name == "remove a pool":
+            stack.edit_gcp(deletionProtection=False)
+            stack.up()
+        job = start_job(stack, f"train-{index}", EDITS[name])
         original = stack.file.read_text()
         stack.edit_gcp(**EDITS[name])
         story.append(step := {"edit": name, **cut_short(stack, "up", chance, most_steps=4)})
-        if chance.random() < 0.3:
+        if chance.random() < 0.3 and name != "remove a pool":
             step["destroy tried"] = True
             assert_destroy_harms_nothing(stack)
         step["then"] = chance.choice(["retry", "revert", "revert"])
         if step["then"] == "revert":
             stack.file.write_text(original)
-        step["named leftovers"] = converge(stack)
+        step["named leftovers"] = converge(stack, job)
         assert untouchable <= stack.vms().keys()
     stack.edit_gcp(deletionProtection=False)
     stack.up()
@@ -89,6 +96,13 @@ def choose_edits(chance):
     """Two, of which the second does not bring back half of a pool that the first removed."""
     first, second = chance.sample(sorted(EDITS), 2)
     return (second, first) if first == "remove a pool" else (first, second)
+
+
+def start_job(stack, name, edit):
+    """Starts a Job in the pool that an edit is about to touch, or in another if that one has no node."""
+    touched = [*edit.get("pools", ()), "gpu", "cpu"]
+    pool = next((pool for pool in touched if stack.vms(f"train-{pool}")), None)
+    return Job(stack, name, pool) if pool else None
 
 
 def cut_short(stack, command, chance, *, most_steps):
@@ -142,15 +156,31 @@ def add_foreign_pool(stack):
     wait_for("the foreign VM", lambda: stack.vms(FOREIGN))
 
 
-def converge(stack):
-    """One plain `up`, and then the command that it names for anything that it left. Returns whether it left any."""
-    named = re.search(r"kubectl -n \S+ delete ([^[]+)", stack.up().output)
+def converge(stack, job=None):
+    """One plain `up`, and then the command that it names for anything that it left. Returns whether it left any.
+
+    The Job must have outlived all that came before. Once it has ended, the rest follows with no further edit.
+    """
+    output = stack.up().output
+    if job:
+        assert job.is_running, "the Job was evicted"
+        job.end()
+        wait_for("the nodes that waited for it", lambda: is_settled(stack), 600, pause=2)
+    if "run `pulumi up` after the last" in output:
+        output = stack.up().output
+    named = re.search(r"kubectl -n \S+ delete ([^[]+)", output)
     left = set(named[1].split() if named else ()) & set(stack.objects())
     assert not any(FOREIGN in each for each in left)
     if left:
         stack.by_hand("delete", *left)
     assert_live_is_the_file(stack)
     return bool(left)
+
+
+def is_settled(stack):
+    deployments = stack.api.get(stack.path("machinedeployments"))["items"]
+    counts = ("replicas", "upToDateReplicas", "availableReplicas")
+    return all(each["status"].get(count) == each["spec"]["replicas"] for each in deployments for count in counts)
 
 
 def assert_live_is_the_file(stack):
@@ -166,6 +196,9 @@ def assert_live_is_the_file(stack):
         if body["kind"] == "KubeadmControlPlane" and "kept" in found["metadata"]["annotations"][MARK]:
             parts = dict.fromkeys(("initConfiguration", "joinConfiguration"), KEPT_BACK)
             wanted = merged(wanted, {"spec": {"kubeadmConfigSpec": parts}})
+        if body["kind"] == "MachineDeployment":
+            # A run adds the labels that the steward must remove, which no file knows.
+            wanted = merged(wanted, {"spec": {"template": {"metadata": {"annotations": None}}}})
         assert_holds(found, wanted)
         if body["kind"] == "MachineDeployment":
             assert found["spec"].get("deletion") == body["spec"].get("deletion")

@@ -53,7 +53,7 @@ def test_from_the_wheel_to_a_job_and_back_to_nothing(new_stack, installed, wheel
     assert stack.cloud()["denied"] == []
 
 
-def test_the_commands_that_doctor_prints_mend_a_namespace_and_rights(new_stack, tmp_path):
+def test_the_commands_that_doctor_prints_give_all_the_rights_that_a_run_needs(new_stack, tmp_path):
     stack = new_stack()
     stack.add_gcp_cluster(
         namespace=f"{stack.id}-new", machineDefaults={"image": None, "os": "ubuntu-24.04"}, **NO_OPERATOR
@@ -70,6 +70,13 @@ def test_the_commands_that_doctor_prints_mend_a_namespace_and_rights(new_stack, 
     assert "newcomer lacks rights on" in gap["text"] and "machinedeployments/scale" in gap["text"]
     mend(stack, gap)
     assert findings(stack, KUBECONFIG=str(theirs)) == []
+    stack.environment["KUBECONFIG"] = str(theirs)
+    assert stack.up().warnings == []
+    assert stack.gpufleet("status", stack.file).returncode == 0
+    stack.edit_pool("gpu", autoscaling=None, machineType="g2-standard-8")
+    assert stack.up().warnings == []
+    stack.destroy()
+    assert not stack.cloud()["documents"]
 
 
 def test_gaps_in_the_controllers_the_class_and_the_cloud(new_stack):

@@ -50,7 +50,7 @@ def vm_count_range(stack, prefix, since):
     [
         ({"gpu": {"count": 2}}, "GCPMachineTemplate"),
         ({"image": f"{IMAGE}-b"}, "GCPMachineTemplate"),
-        ({"taints": [{"key": "team", "value": "ml"}]}, "KubeadmConfigTemplate"),
+        ({"taints": [{"key": "team", "value": "ml", "effect": "NoExecute"}]}, "KubeadmConfigTemplate"),
     ],
     ids=["gpu", "image", "taint"],
 )
@@ -177,6 +177,8 @@ def test_a_protected_cluster_cannot_be_renamed_or_destroyed(stack):
 
 def test_removing_a_pool_takes_only_its_nodes(stack):
     before = stack.vms()
+    stack.edit_pool("gpu", replicas=0)
+    stack.up()
     stack.edit_gcp(pools={"gpu": None})
     kinds = ("GCPMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment", "MachineHealthCheck")
     # The pool's device plugin config goes with it.

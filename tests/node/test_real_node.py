@@ -4,14 +4,17 @@ import contextlib
 import json
 import re
 import shlex
+import time
 
 import paramiko
 import pytest
 
 from sandbox.node.disk import CONTAINER_IMAGE
-from sandbox.node.registries import GOOGLES, MIRROR, PRIVATE, PROXY_URL, PUBLIC, Registries
+from sandbox.node.registries import DETECTOR, GOOGLES, MIRROR, PRIVATE, PROXY_URL, PUBLIC, Registries
 from sandbox.processes import LOOPBACK, wait_for
+from sandbox.workload.kernel_log import xid_line
 from tests.e2e.harness import ZONE
+from tests.e2e.jobs import fault_of, wait_until_replaced
 from tests.node.workers import worker_of
 from tests.samples import CANARY, bodies, gcp_cluster, valid
 
@@ -47,6 +50,7 @@ def stack(new_stack, registries):
     login = {"credentials": "registry"}
     entries = {PRIVATE: login, MIRROR: login | {"mirror": True}, PUBLIC: {}, GOOGLES: {}}
     stack.edit_gcp(
+        addons={"gpuHealth": {"image": f"{PRIVATE}/{DETECTOR}:1"}},
         sshUsers=[{"name": "ops", "keys": [f"{SSH_KEY.get_name()} {SSH_KEY.get_base64()} a: {{{{ b }}}} #c"]}],
         proxy={"https": PROXY_URL, "noProxy": ["*.near.invalid"]},
         registries=[{"url": url, "caBundle": registries.authority, **keys} for url, keys in entries.items()],
@@ -146,6 +150,22 @@ def test_a_vm_behind_an_internal_endpoint_calls_the_load_balancer_only_while_it_
     assert guest.run("ip route get 10.0.2.15").startswith("local ")
     guest.run(*steps["postKubeadmCommands"])
     assert guest.run(route).startswith("local ") and guest.run("ip rule") == rules
+
+
+def test_the_guests_own_xid_79_has_it_replaced_and_xid_13_does_not(stack, guest, node):
+    kubectl, name = stack.kubectl(), node["metadata"]["name"]
+    # No kube-proxy runs, so the detector is given the API server's own address.
+    port = stack.outputs()["gcpClusters.train.endpoint"].rpartition(":")[2]
+    address = f"KUBERNETES_SERVICE_HOST={LOOPBACK}", f"KUBERNETES_SERVICE_PORT={port}"
+    kubectl("set", "env", "--namespace=kube-system", "daemonset/gpu-health", *address)
+    wait_for("the detector", lambda: fault_of(stack, name) == "False", 600, pause=2)
+    guest.run(f"echo {shlex.quote(xid_line(13))} >/dev/kmsg")
+    time.sleep(20)
+    assert fault_of(stack, name) == "False"
+    stack.cloud(unbooted=[])
+    guest.run(f"echo {shlex.quote(xid_line(79))} >/dev/kmsg")
+    wait_for("the fault", lambda: fault_of(stack, name) == "True", 60, pause=1)
+    wait_until_replaced(stack, name, 1)
 
 
 # This is last, since a reboot empties /run.
