@@ -263,3 +263,13 @@ def test_only_the_stack_program_tunes_the_collector():
     before = gc.get_threshold()
     mocks.run_stack(config(gcpClusters={"a": gcp_cluster()}))
     assert gc.get_threshold() == before
+
+
+@pytest.mark.parametrize("wait", [True, False])
+def test_what_is_declared_with_the_kubeconfig_is_deleted_before_the_cluster(wait):
+    def program():
+        cluster = gpufleet.GcpCluster("train", gcp_args(wait=wait))
+        pulumi.CustomResource("test:index:Consumer", "mine", {"kubeconfig": cluster.kubeconfig})
+
+    needed = list(mocks.run(program).one("Consumer").request.dependencies)
+    assert any(urn.endswith("v1beta2:Cluster::train") for urn in needed), needed
