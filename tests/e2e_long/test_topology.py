@@ -11,6 +11,7 @@ from sandbox.processes import wait_for
 from sandbox.stand_in_class import CARENS_VARIABLES
 from tests import samples
 from tests.e2e.harness import CAPI, ZONE, shared
+from tests.e2e.jobs import Job, node_named, wait_until_replaced
 
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io/v1beta1"
 BOOTSTRAP = "bootstrap.cluster.x-k8s.io/v1beta2"
@@ -104,6 +105,22 @@ def test_up_waits_for_a_rollout_from_its_start(stack):
     stack.up()
     (gone,), (new,) = before - ready_machines(stack), ready_machines(stack) - before
     assert gone.startswith("train-gpu-") and new.startswith("train-gpu-")
+
+
+def test_a_job_outlives_a_rollout_and_a_hold_keeps_its_replacement(stack):
+    job = Job(stack, "train")
+    edit(stack, pools={"gpu": {"image": "ubuntu-2404-kube-v1.36.8-c"}})
+    assert "pool gpu waits for Job default/train to end" in stack.up().output and job.is_running
+    job.end()
+    wait_until_replaced(stack, job.node, 1)
+    before = ready_machines(stack)
+    edit(
+        stack, pools={"gpu": {"image": "ubuntu-2404-kube-v1.36.8-d", "holdUpgrade": True, "taints": [{"key": "team"}]}}
+    )
+    stack.up()
+    (node,) = stack.vms("train-gpu")
+    assert ready_machines(stack) == before and node_named(stack, node)["spec"]["taints"][-1]["key"] == "team"
+    edit(stack, pools={"gpu": {"image": "ubuntu-2404-kube-v1.36.8-c", "holdUpgrade": None, "taints": None}})
 
 
 def test_a_rotated_password_reaches_the_cloud_controllers_secret(stack):
