@@ -93,6 +93,8 @@ def test_adding_a_zone_and_resizing_rotate_no_template(stack):
     kinds = ("GCPMachineTemplate", "KubeadmConfigTemplate", "MachineDeployment", "MachineHealthCheck")
     assert stack.up().steps == {
         "update MachineDeployment train/other/us-central1-b",
+        # How many nodes may be replaced at once follows the pool's size.
+        *(f"update MachineHealthCheck train/other/{zone}" for zone in (ZONE, "us-central1-b")),
         *(f"create {kind} train/other/us-central1-c" for kind in kinds),
     }
     assert before.keys() < stack.vms().keys()

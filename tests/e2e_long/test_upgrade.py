@@ -36,6 +36,7 @@ def test_an_upgrade_that_replaced_no_machine_can_be_reverted(stack):
     # The simulator does not sell this type, so no machine of the new version comes to run.
     stack.edit_gcp(controlPlane={"machineType": "c3-standard-4"}, createTimeoutSeconds=10)
     assert "still upgrading" in stack.up(ok=False).output
+    assert "the pools do not move to v1.37.1 in this run" in stack.up().output
     move_to(stack, "1.36.8")
     stack.edit_gcp(controlPlane={"machineType": None}, createTimeoutSeconds=300)
     stack.up()

@@ -192,7 +192,7 @@ NAMED_LIKE_THE_PLANE = {"pools": {"control-plane": {"zones": [A]}}}
             nutanix(**pool(gpu=A100, sharing={"migProfile": "1g.5gb"})),
             "c/gpu",
             "roll",
-            "mig: none -> all-1g.5gb",
+            "all-1g.5gb",
         ),
         (nutanix(), nutanix(storageContainer="s"), "c/CAREN (add-ons)", "update", "next Kubernetes upgrade"),
         (

@@ -22,7 +22,7 @@ from gpufleet.management.status.gpu_nodes import GpuNodes
 from gpufleet.management.status.progress import CHART_LABEL, Wanted, unfinished
 from gpufleet.management.status.replacing import why_not_replaceable
 from gpufleet.management.status.report import PoolStatus, cluster_status
-from gpufleet.management.status.scopes import Changed, Scope
+from gpufleet.management.status.scopes import Changed, Recent, Scope
 from gpufleet.nutanix.cluster.capx import CAPX
 from sandbox.apiserver import Api
 from sandbox.pki import issue_certificates
@@ -252,7 +252,7 @@ def status_of(gpu_nodes=None, **changes):
 
 def test_status_counts_each_pools_machines_and_the_gpus_of_those_that_are_ready():
     assert status_of().pools == [PoolStatus("control-plane", 3, 0, 0, 0, 0), PoolStatus("gpu", 1, 1, 1, 1, 2)]
-    outdated = status(conditions=conditions(NodeReady="False", UpToDate="False"))
+    outdated = status(conditions=conditions(NodeReady="False", UpToDate="False NotUpToDate"))
     assert status_of(Machine=outdated).pools[1] == PoolStatus("gpu", 1, 1, 0, 0, 0)
 
 
@@ -356,3 +356,21 @@ def test_replace_keeps_etcds_quorum(others, words):
     machines = [member, *(varied(member, status(conditions=conditions(Ready=state))) for state in others)]
     reason = why_not_replaceable(member, Snapshot(CAPG, {"Machine": machines}, {}, NOW))
     assert words in reason if words else reason is None
+
+
+def test_replace_refuses_a_node_of_a_pool_that_is_too_far_behind_to_make_another():
+    worker = varied(READY["Machine"], WORKER)
+    worker["metadata"]["ownerReferences"] = [{"kind": "MachineSet"}]
+    worker["metadata"]["labels"]["cluster.x-k8s.io/deployment-name"] = "gpu"
+    by_kind = {
+        "KubeadmControlPlane": [item("KubeadmControlPlane", "plane", {"version": "v1.36.8"})],
+        "MachineDeployment": [item("MachineDeployment", "gpu", {"template": {"spec": {"version": "v1.34.3"}}})],
+    }
+    assert "holdUpgrade" in why_not_replaceable(worker, Snapshot(CAPG, by_kind, {}, NOW))
+
+
+def test_a_run_does_not_take_its_own_edit_for_one_that_was_cut_short():
+    applied = {"metadata": {"managedFields": [{"operation": "Apply", "time": NOW.isoformat()}]}}
+    after = snapshot(MachineDeployment=varied(short(1, 2), applied))
+    assert any(unfinished(after, WANTED, Recent(after, 600)))
+    assert not any(unfinished(after, WANTED, Recent(snapshot(MachineDeployment=short(1, 2)), 600)))

@@ -2,12 +2,14 @@
 
 import functools
 import json
+from unittest import mock
 
 import pytest
 
 from gpufleet import FleetError
 from gpufleet.capi.addons import values_of
 from gpufleet.capi.scaling import MAX_SIZE
+from gpufleet.management.apply.declare import DeclaredCluster
 from gpufleet.nutanix.cluster.label_rules import from_config_map
 from gpufleet.steward import names
 from gpufleet.values.trees import value_at
@@ -145,6 +147,15 @@ def test_a_pool_that_leaves_the_file_stays_empty_with_its_driver_while_a_job_run
     assert not live.named("MachineDeployment", "c-gpu-a") and not live.named("HelmChartProxy", "c-gpu-operator")
 
 
+def test_a_job_on_a_pool_that_leaves_keeps_its_operator_and_its_plugins_config():
+    live, other = running(gcp()), {"pools": {"gpu": None, "new": {"gpu": {"type": "l4"}, "zones": [A]}}, **UNPROTECTED}
+    run_pod(live, "train-0", job="train")
+    with pytest.raises(FleetError, match=r"\[disruption\]"):
+        live.run(gcp(**other, addons={"gpuOperator": {"repoUrl": "oci://mirror.invalid"}}))
+    live.up(gcp(**other))
+    assert "for-gpu" in values_of(live.named("HelmChartProxy", "c-gpu-operator"))["devicePlugin"]["config"]["data"]
+
+
 @pytest.mark.parametrize(
     ("cloud", "edit", "words"),
     [
@@ -195,6 +206,41 @@ def test_on_nutanix_a_new_mig_layout_rolls_and_the_old_nodes_keep_theirs():
         rule = from_config_map(live.named("ConfigMap", "c-node-labels"))["gpu"]
         assert len(live.machines()["c-gpu"]) == 2 and list(rule.pinned) == [old]
         assert [rule.following(node)["nvidia.com/mig.config"] for node in (old, None)] == ["all-1g.5gb", "all-2g.10gb"]
+
+
+def test_on_nutanix_the_nodes_that_go_without_a_label_of_nvidias_are_named_until_they_are_replaced():
+    live, edit = running(nutanix()), nutanix({"labels": {"nvidia.com/gpu.deploy.dcgm": "false"}})
+    for _ in range(2):
+        assert any(f"gpufleet replace {gpu_node(live)}" in note for note in live.up(edit).notes)
+    live.remove_machine(gpu_node(live))
+    live.reconcile()
+    assert "gpufleet replace" not in str(live.up(edit).notes)
+
+
+def test_on_nutanix_a_pool_can_replace_a_node_from_the_moment_that_it_is_held():
+    assert "ControlPlaneVersionSkew" in str(pool_of(running(nutanix()))["annotations"])
+
+
+def test_on_nutanix_a_further_upgrade_names_the_node_that_still_waits_for_a_job():
+    live = running(nutanix())
+    waiting = live.named("Machine", gpu_node(live))
+    waiting["spec"]["version"], waiting["metadata"]["deletionTimestamp"] = "v1.35.5", "2026-01-01T00:00:00Z"
+    with pytest.raises(FleetError, match=rf"{gpu_node(live)} still runs v1.35.5.*\[version\]"):
+        live.run(nutanix(kubernetesVersion="v1.36.9", machineDefaults={"image": "ubuntu-2404-kube-v1.36.9"}))
+
+
+def test_a_zone_holds_a_shrink_back_only_if_it_takes_over_from_the_one_that_shrinks():
+    def waits_for(live, sizes):
+        with mock.patch.object(DeclaredCluster, "_once", autospec=True, side_effect=DeclaredCluster._once) as gate:
+            live.up(gcp({"zones": [A, B], "zoneSizes": dict(zip((A, B), sizes, strict=True))}))
+        return gate.called
+
+    live = running(gcp({"zones": [A, B], "replicas": 4}))
+    assert not waits_for(live, (2, 1))
+    assert waits_for(live, (1, 2))
+    # The run timed out before the first zone shrank.
+    live.named("MachineDeployment", "c-gpu-a")["spec"]["replicas"] = 2
+    assert waits_for(live, (1, 2))
 
 
 def test_a_hold_on_nutanix_keeps_the_machine_and_refuses_what_it_cannot_keep():

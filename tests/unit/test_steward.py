@@ -13,13 +13,15 @@ from tests.samples import varied
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 LABELS = {names.POOL: "gpu", names.WAITS_FOR_JOBS: "true", "cluster.x-k8s.io/deployment-name": "gpu-a"}
 DEPLOYMENT = {"metadata": {}, "spec": {"replicas": 3, "rollout": {"strategy": {"type": "RollingUpdate"}}}}
+AUTOSCALED = varied(
+    DEPLOYMENT, {"metadata": {"annotations": {"cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size": "9"}}}
+)
 DELETE_FIRST = "cluster.x-k8s.io/delete-machine"
 
 
 def machine_set(name, replicas, labels=LABELS):
-    limit = {"machinedeployment.clusters.x-k8s.io/max-replicas": "4"}
     return {
-        "metadata": {"name": name, "annotations": limit},
+        "metadata": {"name": name},
         "spec": {"replicas": replicas, "template": {"metadata": {"labels": labels}}},
     }
 
@@ -32,7 +34,11 @@ def ago(seconds):
 
 
 def conditions(seconds=0, **states):
-    found = [{"type": name, "status": state, "lastTransitionTime": ago(seconds)} for name, state in states.items()]
+    since = {"lastTransitionTime": ago(seconds)}
+    found = [
+        {"type": name, "status": state, "reason": f"Not{name}" if state == "False" else name, **since}
+        for name, state in states.items()
+    ]
     return {"status": {"conditions": found}}
 
 
@@ -86,11 +92,37 @@ def test_only_a_broken_node_has_its_drain_cut_short():
     assert names_in(found, "exclude-node-draining") == ["broken"]
 
 
-def test_idle_nodes_are_marked_to_go_first_and_a_dead_one_before_them():
-    busy, idle = worker("busy", busy=True), worker("idle")
-    assert names_in(steps(busy, idle), DELETE_FIRST) == ["idle"]
-    assert names_in(steps(busy, idle, worker("dead", node=conditions(Ready="False"))), DELETE_FIRST) == ["dead"]
-    assert steps(idle) == []
+def test_every_idle_node_is_marked_to_go_first_while_another_is_busy():
+    busy, idle, dead = worker("busy", busy=True), worker("idle"), worker("dead", node=conditions(Ready="False"))
+    assert names_in(steps(busy, idle, dead), DELETE_FIRST) == ["idle", "dead"]
+    assert steps(idle, dead) == []
+
+
+def test_in_an_autoscaled_pool_only_outdated_nodes_are_marked_and_the_autoscaler_is_kept_off_jobs():
+    workers = worker("busy", busy=True, of_set=OLD), worker("old", of_set=OLD), worker("new")
+    found = steps(*workers, deployment=AUTOSCALED)
+    assert names_in(found, DELETE_FIRST) == ["old"] and names_in(found, "scale-down-disabled") == ["busy"]
+    (kept,) = steps(worker("a", busy=True), deployment=AUTOSCALED)
+    (freed,) = steps(worker("a", node=kept.patch), deployment=AUTOSCALED)
+    assert set(freed.patch["metadata"]["annotations"].values()) == {None}
+
+
+def test_a_kubelet_of_another_patch_version_is_no_rollout():
+    other_patch = {"status": {"conditions": [{"type": "UpToDate", "status": "False", "reason": "Updating"}]}}
+    assert steps(worker("a", busy=True, machine=other_patch)) == []
+
+
+def test_no_idle_node_goes_whose_replacement_has_no_room():
+    waiting = [worker(f"waiting-{index}", busy=True, of_set=OLD, deleted=60) for index in range(3)]
+    assert deleted_in(steps(*waiting, worker("a", of_set=OLD), worker("b", of_set=OLD))) == []
+
+
+def test_a_node_that_waits_does_not_count_as_unhealthy_until_it_is():
+    (spared,) = steps(worker("a", busy=True, deleted=60))
+    assert "skip-remediation" in str(spared.patch)
+    for trouble in conditions(Ready="Unknown"), conditions(Ready="True", GpuUnhealthy="True"):
+        (judged,) = steps(worker("a", busy=True, deleted=60, machine=spared.patch, node=trouble))
+        assert list(judged.patch["metadata"]["annotations"].values()) == [None]
 
 
 def test_a_mark_goes_when_a_job_arrives_unless_someone_else_made_it():

@@ -12,6 +12,8 @@ from gpufleet.values.trees import Json
 
 MIN_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size"
 MAX_SIZE = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
+SKIPPED_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
+"""Names the checks that Cluster API leaves out before it adds or repairs a machine."""
 _DRAIN_SECONDS, _SPOT_DRAIN_SECONDS = 1800, 120
 
 

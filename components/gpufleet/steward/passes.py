@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 from gpufleet.steward import names
 from gpufleet.steward.api import Api, Json
 from gpufleet.steward.drains import finish_drain
-from gpufleet.steward.faults import spare_faulty_pool
+from gpufleet.steward.health_checks import spare_nodes
 from gpufleet.steward.nodes import apply_settings, lift_sharing_taint
-from gpufleet.steward.rollouts import cordon_outdated_nodes, mark_idle_nodes, retire_next_node
+from gpufleet.steward.rollouts import cordon_outdated_nodes, keep_autoscaler_off_jobs, mark_idle_nodes, retire_next_node
 from gpufleet.steward.workers import Step, Worker, annotations_of, labels_of
 
 _log = logging.getLogger(__name__)
@@ -49,10 +49,11 @@ class Steward:
             yield apply_settings(worker)
             yield lift_sharing_taint(worker)
         for pool in _grouped(workers, names.POOL).values():
-            yield spare_faulty_pool(pool)
+            yield spare_nodes(pool)
         for name, members in _grouped(workers, "cluster.x-k8s.io/deployment-name").items():
             deployment = deployments.get(name, {})
             yield mark_idle_nodes(deployment, members)
+            yield keep_autoscaler_off_jobs(deployment, members)
             yield cordon_outdated_nodes(deployment, members, self._last_busy)
             yield retire_next_node(deployment, members, now)
 

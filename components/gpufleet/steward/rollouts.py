@@ -4,6 +4,7 @@ Cluster API picks the next node without knowing what runs on it, and picks no ot
 long Job would hold up a whole pool, and even keep its dead nodes from being replaced.
 """
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
@@ -14,20 +15,21 @@ _DELETE_FIRST = "cluster.x-k8s.io/delete-machine"
 _OUR_REASON = "gpufleet: it runs no Job"
 _CORDONED = "gpufleet/cordoned"
 _AUTOSCALED = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size"
-_SIZE_WITH_SURGE = "machinedeployment.clusters.x-k8s.io/max-replicas"
+_NO_SCALE_DOWN = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+_KEPT_FOR_JOBS = "gpufleet/kept-for-jobs"
 
 
 def mark_idle_nodes(deployment: Json, workers: Sequence[Worker]) -> Iterator[Step]:
     """Keeps Cluster API's mark on the nodes that should go first, so that it is there before any edit.
 
-    The autoscaler uses the same mark to name the node that it removes, so its pools get none from us.
+    The autoscaler uses the same mark to name the node that it removes. So in its pools, only outdated nodes get ours.
     """
     staying = [worker for worker in workers if not worker.is_deleted]
     first: list[Worker] = []
-    has_jobs = any(worker.is_busy and worker.waits_for_jobs for worker in staying)
-    if has_jobs and _AUTOSCALED not in annotations_of(deployment):
-        idle = [worker for worker in staying if not worker.is_busy]
-        first = [worker for worker in idle if not worker.is_ready] or idle
+    if any(worker.is_busy and worker.waits_for_jobs for worker in staying):
+        first = [worker for worker in staying if not worker.is_busy]
+    if _AUTOSCALED in annotations_of(deployment):
+        first = [worker for worker in first if worker.is_outdated]
     names = {worker.name for worker in first}
     for worker in staying:
         mark = annotations_of(worker.machine).get(_DELETE_FIRST)
@@ -35,6 +37,19 @@ def mark_idle_nodes(deployment: Json, workers: Sequence[Worker]) -> Iterator[Ste
             yield worker.annotate(_DELETE_FIRST, _OUR_REASON, "it runs no Job, so it would go first")
         elif worker.name not in names and mark == _OUR_REASON:
             yield worker.annotate(_DELETE_FIRST, None, "it need no longer go first")
+
+
+def keep_autoscaler_off_jobs(deployment: Json, workers: Sequence[Worker]) -> Iterator[Step]:
+    """Tells the autoscaler to leave busy nodes alone. It evicts Pods itself, and so knows nothing of the drain rule."""
+    for worker in (worker for worker in workers if worker.node):
+        is_needed = _AUTOSCALED in annotations_of(deployment) and worker.is_busy and worker.waits_for_jobs
+        annotations = annotations_of(worker.node)
+        if is_needed and _NO_SCALE_DOWN not in annotations:
+            patch = {"metadata": {"annotations": {_NO_SCALE_DOWN: "true", _KEPT_FOR_JOBS: "true"}}}
+            yield worker.patch_node(patch, "the autoscaler must not remove it while a Job runs")
+        elif not is_needed and _KEPT_FOR_JOBS in annotations:
+            undo = {"metadata": {"annotations": {_NO_SCALE_DOWN: None, _KEPT_FOR_JOBS: None}}}
+            yield worker.patch_node(undo, "the autoscaler may remove it again")
 
 
 def cordon_outdated_nodes(deployment: Json, workers: Sequence[Worker], lately_busy: Collection[str]) -> Iterator[Step]:
@@ -89,10 +104,15 @@ def _only_jobs_hold_it_up(deployment: Json, workers: Sequence[Worker], now: date
     new = [worker for worker in workers if not worker.is_deleted and not worker.is_outdated]
     if not all(status_of(worker.machine, "Available") == "True" for worker in new):
         return False
-    replicas = deployment["spec"]["replicas"]
-    # Cluster API writes this limit on the MachineSet that is the current one.
-    limits = [int(annotations_of(worker.machine_set).get(_SIZE_WITH_SURGE, replicas)) for worker in new]
-    return len(new) >= replicas or len(workers) >= max(limits, default=replicas)
+    # Cluster API counts the nodes that are leaving too. With more than its limit, a retired node would not be replaced.
+    return len(new) >= deployment["spec"]["replicas"] or len(workers) == _most_machines(deployment)
+
+
+def _most_machines(deployment: Json) -> int:
+    """Returns a pool's size with its surge, which is a number or a percentage that is rounded up."""
+    replicas = int(deployment["spec"]["replicas"])
+    surge = deployment["spec"]["rollout"]["strategy"].get("rollingUpdate", {}).get("maxSurge", 1)
+    return replicas + (surge if isinstance(surge, int) else math.ceil(replicas * int(surge.rstrip("%")) / 100))
 
 
 def _retire(worker: Worker, workers: Sequence[Worker], why: str) -> Iterator[Step]:

@@ -53,7 +53,7 @@ class Worker:
     @property
     def is_outdated(self) -> bool:
         """Whether a rollout is going to replace it."""
-        return status_of(self.machine, "UpToDate") == "False"
+        return is_outdated(self.machine)
 
     @property
     def is_ready(self) -> bool:
@@ -76,6 +76,11 @@ class Worker:
         seen = self.node["metadata"]
         metadata = patch.get("metadata", {}) | {"resourceVersion": seen["resourceVersion"]}
         return Step("Node", seen["name"], why, patch | {"metadata": metadata})
+
+
+def is_outdated(machine: Json) -> bool:
+    """Whether a Machine differs from its template. With another reason, its kubelet is merely of another patch."""
+    return condition_of(machine, "UpToDate").get("reason") == "NotUpToDate"
 
 
 def labels_of(item: Json) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Refuses the edits that would end running Pods with no drain, or take a protected cluster's nodes away unasked."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 
@@ -25,6 +26,8 @@ def check_disruptions(before: Baseline, after: Manifests, at: At) -> None:
     if not (running := _nodes_by_pool(before, after, with_leaving=True)):
         return
     has_gpu_nodes = any(pool.gpus and pool.first_name in running for pool in after.pools)
+    # The file no longer says whether a pool that is leaving has GPUs, so any Job on one counts.
+    has_gpu_nodes |= _has_job_on_a_removed_pool(before, after)
     wanted = by_kind_and_name(after.bodies)
     for key, was in by_kind_and_name(before.objects).items():
         role = key[1].removeprefix(f"{after.settings.name}-")
@@ -46,6 +49,14 @@ def _nodes_by_pool(before: Baseline, after: Manifests, *, with_leaving: bool) ->
             if node_set.pool and (with_leaving or not node.is_deleted):
                 counts[node_set.pool] += 1
     return {name: count for name, count in counts.items() if count}
+
+
+def _has_job_on_a_removed_pool(before: Baseline, after: Manifests) -> bool:
+    kept = {None, *(pool.first_name for pool in after.pools)}
+    live_sets = after.node_sets.found_in(after.settings.name, before.objects)
+    staying = {node_set.key for node_set in live_sets if node_set.pool in kept}
+    removed = [nodes for key, nodes in before.nodes.items() if key not in staying]
+    return any(node.waits_for_jobs and before.may_run_a_job(node) for node in itertools.chain(*removed))
 
 
 def _check_removed_pools(before: Baseline, after: Manifests, at: At) -> None:

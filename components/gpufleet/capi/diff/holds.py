@@ -24,6 +24,7 @@ from gpufleet.capi.node_settings import (
 )
 from gpufleet.capi.objects import KubeObject, Manifests, by_kind_and_name
 from gpufleet.capi.pool import HINT, Pool
+from gpufleet.capi.scaling import SKIPPED_CHECKS
 from gpufleet.checks.names import Version, version_in
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
@@ -31,7 +32,6 @@ from gpufleet.values.outputs import as_secret, is_output
 from gpufleet.values.trees import Json, digest, leaves, list_at, map_at, map_leaves, merged, value_at, with_item
 
 _REFERENCES = ("infrastructureRef", "bootstrap.configRef")
-_SKIPPED_CHECKS = "machineset.cluster.x-k8s.io/skip-preflight-checks"
 # From this minor on, kubeadm stores the cluster's configuration in a format that an older kubeadm cannot read.
 _FIRST_WITH_KUBEADM_V1BETA4 = 31
 
@@ -136,7 +136,7 @@ def _as_before(
         dict.fromkeys(hints) | _with_todays_labels(old_hints, pool, hints) if hints and old_hints else {}
     )
     if _can_join(version_in(str(kept_version)), version):
-        annotations[_SKIPPED_CHECKS] = "KubeadmVersionSkew"
+        annotations[SKIPPED_CHECKS] = "KubeadmVersionSkew"
     body = merged(item.body, {"metadata": {"annotations": annotations}, "spec": {"template": {"spec": kept}}})
     bodies[item] = with_item(body, ("spec", "rollout", "after"), value_at(donor, "spec.rollout.after"))
     return bodies

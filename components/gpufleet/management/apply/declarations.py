@@ -4,14 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.diff.machine_sets import deployments_by_pool
 from gpufleet.capi.marks import from_annotation, to_annotation
 from gpufleet.capi.node_sets import MARK
 from gpufleet.capi.objects import ADOPTED, FIELD_MANAGER, FORCE, PAYLOAD_KEYS, Deletion, KubeObject, Manifests
-from gpufleet.capi.scaling import size_of
 from gpufleet.checks.names import version_in
-from gpufleet.machines.changes import shrinks
-from gpufleet.machines.sizes import Size
+from gpufleet.management.apply.zone_moves import TAKES_OVER, Move, zone_moves
 from gpufleet.management.client.annotations import (
     DELETED_FIRST,
     MADE_AT,
@@ -70,11 +67,12 @@ def declarations(cluster: Manifests, live: LiveState | None, *, owner: str, now:
 
     `live` is None in a run that writes to no server. `owner` is this entry's mark, and `now` the time in seconds.
     """
-    shrinking = _shrinking_zones(cluster, live) if live else {}
+    moves = zone_moves(cluster, live) if live else []
+    move_of = {item: move for move in moves for item in (*move.shrinking, *move.filling)}
     if live and cluster.settings.is_retained:
         owner = released_mark(live.record) or owner
-    ordered = sorted(cluster.objects, key=lambda item: item in shrinking)
-    return [_declaration(item, cluster, live, shrinking.get(item, ()), owner, now) for item in ordered]
+    ordered = sorted(cluster.objects, key=lambda item: item in move_of and item in move_of[item].shrinking)
+    return [_declaration(item, cluster, live, move_of.get(item), owner, now) for item in ordered]
 
 
 def is_protected(cluster: Manifests, live: LiveState | None) -> bool:
@@ -95,18 +93,21 @@ def is_ahead(item: KubeObject, live: LiveState) -> bool:
 
 
 def _declaration(
-    item: KubeObject, cluster: Manifests, live: LiveState | None, zones: Sequence[KubeObject], owner: str, now: int
+    item: KubeObject, cluster: Manifests, live: LiveState | None, move: Move | None, owner: str, now: int
 ) -> Declaration:
     settings = cluster.settings
     is_adopted = ADOPTED in item.body["metadata"]["annotations"]
     annotations = _annotations(item, live, owner, now) if live else {}
+    earlier_move = map_at(live and live.of(item), "metadata.annotations").get(TAKES_OVER)
+    if takes_over := move.mark if move and item in move.filling else earlier_move:
+        annotations[TAKES_OVER] = takes_over
     # The engine pays for each edge, and orders by the whole chain. So an edge that another one implies is left out.
     implied = {indirect for earlier in item.after for indirect in earlier.after}
     declaration = Declaration(
         item=item,
         body=with_value(item.body, "metadata.annotations", item.body["metadata"]["annotations"] | annotations),
         after=[earlier for earlier in item.after if earlier not in implied],
-        after_filled=zones,
+        after_filled=move.filling if move and item in move.shrinking else (),
         deletes_first=_deletion(item, live),
         fallback=_fallback(item, live, now) if live else None,
         is_retained=settings.is_retained,
@@ -204,25 +205,3 @@ def _fallback(item: KubeObject, live: LiveState, now: int) -> Fallback | None:
     for path, value in values.items():
         body = with_value(body, path, value)
     return Fallback(new, needs_upgrade, values | {_REVISION_PATH: _revision(item, body, live, now)})
-
-
-def _shrinking_zones(cluster: Manifests, live: LiveState) -> dict[KubeObject, list[KubeObject]]:
-    """Returns each MachineDeployment that shrinks, with those of the same pool that must be full before it may."""
-    items = {item.name: item for item in cluster.objects if item.kind == "MachineDeployment"}
-    waits: dict[KubeObject, list[KubeObject]] = {}
-    for bodies in deployments_by_pool(cluster.settings.name, cluster.bodies).values():
-        shrinking, short = [], []
-        for item in (items[body["metadata"]["name"]] for body in bodies):
-            found = live.of(item)
-            if found and shrinks(_size(found), _size(item.body)):
-                shrinking.append(item)
-            # This goes by the machines that run, so that the retry of a move that timed out waits again.
-            elif value_at(found, "status.availableReplicas", 0) < _size(item.body).min:
-                short.append(item)
-        if short:
-            waits |= dict.fromkeys(shrinking, short)
-    return waits
-
-
-def _size(deployment: Json) -> Size:
-    return size_of(deployment["spec"], map_at(deployment, "metadata.annotations"))

@@ -106,7 +106,8 @@ class DeclaredCluster:
             f"{settings.entry}/kubeconfig", {"apiVersion": "v1", "kind": "Secret"}, options, outputs=["data"]
         )
         # Pulumi keeps no dependency of a read's id, so the one on the cluster is added here.
-        return pulumi.Output.secret(self._ready.apply(lambda _: secret.data).apply(decoded))
+        data: pulumi.Output[Json | None] = self._ready.apply(lambda _: secret.data)
+        return pulumi.Output.secret(data.apply(decoded))
 
     async def _begin(self, record: Json | None) -> Wait | None:
         """Makes the last check, and says what the run will do. Returns what waits for the cluster, if anything can."""

@@ -60,10 +60,22 @@ class Wait:
             self._changed = Changed(await self.until_none(lambda _: ()))
 
     async def until_upgraded(self) -> bool:
-        """Returns, once no upgrade of the control plane is under way, whether that runs the file's version."""
-        snapshot = await self.until_none(unfinished_upgrade if self._waits else lambda _: ())
-        versions = {value_at(plane, "status.version") for plane in snapshot.of("KubeadmControlPlane")}
-        return versions == {str(self._settings.version)}
+        """Returns, once no upgrade of the control plane is under way, whether that runs the file's version.
+
+        An upgrade that an earlier run began is waited for only while nothing is seen to hold it up, and fails nothing.
+        """
+        version = str(self._settings.version)
+        earlier = self._changed.before.of("KubeadmControlPlane") if self._changed.before else []
+        if not self._waits:
+            snapshot = await self.until_none(lambda _: ())
+        elif any(plane["spec"]["version"] == version for plane in earlier):
+            try:
+                snapshot = await self.until_none(lambda found: () if obstacles(found) else unfinished_upgrade(found))
+            except NotReadyError:
+                return False
+        else:
+            snapshot = await self.until_none(unfinished_upgrade)
+        return {value_at(plane, "status.version") for plane in snapshot.of("KubeadmControlPlane")} == {version}
 
     async def until_filled(self, deployments: Collection[str]) -> None:
         """Returns once these MachineDeployments are at their full size."""
@@ -112,8 +124,10 @@ class Wait:
 
     def _left_by_an_earlier_run(self, snapshot: Snapshot) -> Iterable[str]:
         """Returns what a run that was cut short was still waiting for, as long as nothing is seen to hold that up."""
-        scope = Recent(snapshot, self._settings.create_timeout_seconds)
-        return () if diagnose(snapshot) else unfinished(snapshot, Wanted.by(self._cluster), scope)
+        if not self._changed.before or diagnose(snapshot):
+            return ()
+        scope = Recent(self._changed.before, self._settings.create_timeout_seconds)
+        return unfinished(snapshot, Wanted.by(self._cluster), scope)
 
     def _report_the_rest(self, snapshot: Snapshot) -> None:
         entry = self._settings.entry

@@ -6,6 +6,7 @@ from gpufleet.capi.diff.machine_sets import surge_of
 from gpufleet.machines.sizes import Size
 from gpufleet.management.client.snapshot import Snapshot, condition, drain_awaits_jobs, is_deleted, message_of
 from gpufleet.management.client.workloads import jobs_on
+from gpufleet.steward.workers import is_outdated
 from gpufleet.values.trees import Json, value_at
 from gpufleet.values.wording import listing
 
@@ -34,19 +35,22 @@ def jobs_holding_up(deployment: Json, machines: Sequence[Json], snapshot: Snapsh
     if not leaving or not all(leaving):
         return []
     staying = [machine for machine in machines if not is_deleted(machine)]
-    outdated = [machine for machine in staying if condition(machine, "UpToDate").get("status") == "False"]
-    jobs = {job for of_one in leaving for job in of_one}
-    for machine in outdated if snapshot.workloads is not None else ():
-        if not (running := jobs_on(snapshot.workloads or {}, value_at(machine, "status.nodeRef.name"))):
-            return []
-        jobs.update(running)
+    outdated = list(filter(is_outdated, staying))
     available = sum(
         condition(machine, "Available").get("status") == "True" for machine in staying if machine not in outdated
     )
     wanted = deployment["spec"]["replicas"]
-    old = [machine for machine in machines if condition(machine, "UpToDate").get("status") == "False"]
     # Machines that have yet to go take up room. Only a rollout has room for more than the pool's size.
-    room = wanted + (surge_of(deployment["spec"], Size(wanted, wanted)) if old else 0) - len(leaving) - len(outdated)
+    most = wanted + (surge_of(deployment["spec"], Size(wanted, wanted)) if any(map(is_outdated, machines)) else 0)
+    # The steward retires an idle node only if its replacement is there, or would fit.
+    can_retire = available >= wanted or len(machines) <= most
+    jobs = {job for of_one in leaving for job in of_one}
+    for machine in outdated if snapshot.workloads is not None else ():
+        running = jobs_on(snapshot.workloads or {}, value_at(machine, "status.nodeRef.name"))
+        if can_retire and not running:
+            return []
+        jobs.update(running)
+    room = most - len(leaving) - len(outdated)
     return sorted(jobs) if available >= min(wanted, room) - may_lack else []
 
 

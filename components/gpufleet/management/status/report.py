@@ -15,6 +15,7 @@ from gpufleet.management.status.gpu_nodes import GpuNodes, inspect_gpu_nodes
 from gpufleet.management.status.jobs import awaited_jobs
 from gpufleet.management.status.progress import Wanted, unfinished, waits_for_jobs
 from gpufleet.management.status.scopes import Scope
+from gpufleet.steward.workers import is_outdated
 from gpufleet.values.trees import Json, map_at, value_at
 
 _CONTROL_PLANE = "control-plane"
@@ -144,7 +145,7 @@ def _machine(machine: Json, gpus: Mapping[str, int], gpu_nodes: GpuNodes, snapsh
         version=machine["spec"].get("version"),
         ready=condition(machine, "NodeReady").get("status") == "True"
         and "deletionTimestamp" not in machine["metadata"],
-        current=condition(machine, "UpToDate").get("status") != "False",
+        current=not is_outdated(machine),
         gpus=gpus.get(machine["spec"]["infrastructureRef"]["name"], 0),
         offered=node.offered if node else None,
         expected=node.expected if node else None,

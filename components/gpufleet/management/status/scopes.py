@@ -74,13 +74,17 @@ class Changed(Scope):
 class Recent(Scope):
     """What an earlier run changed so lately that it would still be waiting, had it not been cut short."""
 
-    now: Snapshot
+    before: Snapshot
+    """From before this run's own edits."""
     seconds: int
     covers_missing = False
 
     def covers(self, item: Json) -> bool:
-        edits = [each for each in list_at(item, "metadata.managedFields") if each.get("operation") == "Apply"]
-        return any(self.now.seconds_since(each["time"]) < self.seconds for each in edits if "subresource" not in each)
+        entries = list_at(self.before.same_as(item), "metadata.managedFields")
+        edits = [each for each in entries if each.get("operation") == "Apply"]
+        return any(
+            self.before.seconds_since(each["time"]) < self.seconds for each in edits if "subresource" not in each
+        )
 
     def covers_manifest(self, name: str, content: str) -> bool:
         return False
@@ -88,12 +92,13 @@ class Recent(Scope):
     def machines_owed(self, owner: Json, machines: Sequence[Json]) -> int | None:
         if not self.covers(owner):
             return None
-        dead = [
-            each
-            for each in machines
-            if value_at(each, "status.nodeRef") and condition(each, "NodeReady").get("status") != "True"
-        ]
+        dead = [machine for machine in machines if _has_failed(machine)]
         return min(_fewest(owner), _replicas(owner)) - len(dead)
+
+
+def _has_failed(machine: Json) -> bool:
+    is_silent = value_at(machine, "status.nodeRef") and condition(machine, "NodeReady").get("status") != "True"
+    return bool(is_silent) or condition(machine, "HealthCheckSucceeded").get("status") == "False"
 
 
 def _replicas(owner: Json) -> int:

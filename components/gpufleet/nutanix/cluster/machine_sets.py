@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gpufleet.capi.diff.addon_sets import addon_sets
 from gpufleet.capi.diff.machine_sets import control_plane_set, pool_set, replacing_conditions, surge_of
-from gpufleet.capi.node_settings import for_comparison
+from gpufleet.capi.node_settings import follows_machine, for_comparison
 from gpufleet.capi.objects import Manifests, by_kind_and_name
 from gpufleet.capi.scaling import declared_size, size_of
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
@@ -15,10 +15,9 @@ from gpufleet.nutanix.cluster.edits import config_of
 from gpufleet.nutanix.cluster.label_rules import LABEL_RULES, from_config_map
 from gpufleet.nutanix.cluster.topology import RENEWAL, in_every_machine, machine_of
 from gpufleet.nvidia.pool_drivers import DRIVER_LABEL
-from gpufleet.nvidia.sharing import MIG_CONFIG_LABEL, MPS_CONFIG_PREFIX, PLUGIN_CONFIG_LABEL
 from gpufleet.values.trees import Json, list_at, map_at, merged, value_at
 
-_NEW_NODES_ONLY = "running nodes keep the way that their GPUs are split, and new nodes get this one"
+_NEW_NODES_ONLY = "running nodes keep their GPUs' labels and sharing until they are replaced"
 _MAXIMUM_FALLS = "the maximum falls only as far as the pool's size; a later `pulumi up` takes it further"
 _HOLD_FREEZES = (
     "while a held pool's version is behind, its size, bounds, labels and health check are frozen too, "
@@ -62,8 +61,7 @@ def _pool(manifests: Manifests, pool: Json, shared: Json, config: Json, node_lab
     overrides = {str(value_at(each, "name")): value_at(each, "value") for each in list_at(pool, "variables.overrides")}
     rolling = {key: pool.get(key) for key in ("class", "failureDomain")} | {"after": value_at(pool, "rollout.after")}
     spec = shared | {**overrides, "workerConfig": None} | config | rolling
-    plugin_config = str(node_labels.get(PLUGIN_CONFIG_LABEL))
-    mps = plugin_config if plugin_config.startswith(MPS_CONFIG_PREFIX) else None
+    following = {key: value for key, value in node_labels.items() if follows_machine(key) and key != DRIVER_LABEL}
     machines = pool_set(manifests, pool["name"], map_at(pool, "metadata.labels"), size, {EVERYWHERE: spec})
     entry, node_settings = for_comparison(pool)
     return replace(
@@ -73,12 +71,11 @@ def _pool(manifests: Manifests, pool: Json, shared: Json, config: Json, node_lab
             **entry,
             **node_settings,
             "variables": None,
-            "nodeLabels": {key: value for key, value in node_labels.items() if key != DRIVER_LABEL},
+            "nodeLabels": {key: value for key, value in node_labels.items() if not follows_machine(key)},
             "driver": node_labels.get(DRIVER_LABEL),
-            "mig": node_labels.get(MIG_CONFIG_LABEL),
-            "mps": mps,
+            "nvidiaLabels": following,
         },
-        side_effects={"mig": _NEW_NODES_ONLY, "mps": _NEW_NODES_ONLY},
+        side_effects={"nvidiaLabels": _NEW_NODES_ONLY},
         replaces_on=replacing_conditions(pool.get("healthCheck")),
         on_lower_max=_MAXIMUM_FALLS if size.autoscaled else None,
         hold_freezes=_HOLD_FREEZES,

@@ -4,6 +4,7 @@ import json
 
 from gpufleet.capi.addons import resource_set
 from gpufleet.capi.autoscaler import render_autoscaler
+from gpufleet.capi.bindings import is_bare
 from gpufleet.capi.gpu_health import render_gpu_health
 from gpufleet.capi.gpu_operator import render_gpu_operator
 from gpufleet.capi.node_settings import is_stewarded, taint_settings, with_settings
@@ -11,6 +12,7 @@ from gpufleet.capi.node_steward import render_drain_rule, render_steward
 from gpufleet.capi.objects import CORE, Manifests, Renderer
 from gpufleet.capi.own_charts import render_own_charts
 from gpufleet.capi.own_manifests import render_own_manifests
+from gpufleet.capi.scaling import SKIPPED_CHECKS
 from gpufleet.checks.references import Links
 from gpufleet.nutanix.cluster import failure_domains
 from gpufleet.nutanix.cluster.adoption import CSI_SECRET, PRISM_SECRET, PROVIDER_LABEL
@@ -150,6 +152,9 @@ def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, 
     )
     if pool.held:
         annotations["topology.cluster.x-k8s.io/defer-upgrade"] = ""
+    if not is_bare(pool.binding):
+        # Without this, a held pool could replace no dead node. It must be there first, since a hold freezes the pool.
+        annotations[SKIPPED_CHECKS] = "ControlPlaneVersionSkew,KubeadmVersionSkew"
     annotations |= plan.autoscaler.annotations_of(pool) if plan.autoscaler else {}
     spec = {
         "name": pool.first_name,

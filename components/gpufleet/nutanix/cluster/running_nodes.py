@@ -1,5 +1,6 @@
 """Keeps an edit from the running nodes of a topology, where Cluster API or CAREN would carry it out at once."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,19 +17,21 @@ from gpufleet.capi.node_settings import (
     with_settings,
     with_taints_of,
 )
-from gpufleet.capi.objects import Manifests, by_kind_and_name
+from gpufleet.capi.objects import KeptBack, Manifests, by_kind_and_name
 from gpufleet.capi.plain_objects import changed_fields
 from gpufleet.capi.pool import HINT, Pool
 from gpufleet.capi.scaling import MAX_SIZE, size_of
+from gpufleet.checks.names import version_in
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.machines.vm_names import VmNames
 from gpufleet.nutanix.cluster.edits import worker_config_of
 from gpufleet.nutanix.cluster.label_rules import LABEL_RULES, PoolLabels, from_config_map, to_manifest
 from gpufleet.nutanix.cluster.topology import POOLS, in_every_machine, rolling_config, with_worker_config
+from gpufleet.nvidia.pool_drivers import DRIVER_LABEL
 from gpufleet.nvidia.sharing import PLUGIN_CONFIG_LABEL
-from gpufleet.values.trees import Json, item_at, map_at, with_item
-from gpufleet.values.wording import listing
+from gpufleet.values.trees import Json, item_at, map_at, value_at, with_item
+from gpufleet.values.wording import counted, listing
 
 _OF_THE_MACHINE = (("class",), ("failureDomain",), ("rollout", "after"), ("variables",))
 _GPU_HINTS = [("metadata", "annotations", f"{HINT}/{name}") for name in ("gpu-count", "gpu-type")]
@@ -62,6 +65,7 @@ def keep_running(cluster: Manifests, baseline: Baseline, at: At) -> Manifests:
             )
         body = with_item(body, path, entry)
     _refuse_shared_edits(earlier, cluster, held, at)
+    _refuse_overlapping_upgrades(earlier, body, baseline, at)
     cluster = replace(cluster.with_bodies({cluster.cluster: body}), notices=notices)
     return _keep_labels(cluster, baseline, held)
 
@@ -105,6 +109,20 @@ def _refuse_shared_edits(earlier: Json, cluster: Manifests, held: Sequence[Pool]
         )
 
 
+def _refuse_overlapping_upgrades(earlier: Json, wanted: Json, baseline: Baseline, at: At) -> None:
+    """Cluster API's webhook would refuse this too, without saying that the cause is a Job."""
+    was, now = (version_in(str(value_at(side, "spec.topology.version"))) for side in (earlier, wanted))
+    if not (was and now and was < now):
+        return
+    for node in itertools.chain(*baseline.nodes.values()):
+        if node.is_deleted and node.waits_for_jobs and version_in(node.version or "") != was:
+            at.kubernetes_version.error(
+                Rule.VERSION,
+                f"{node.name} still runs {node.version}, and Cluster API takes no further version until it has gone; "
+                f"wait for its Jobs, or end them with `gpufleet replace --now {node.name}`",
+            )
+
+
 def _differences(old: Json, new: Json, cluster: Manifests) -> list[str]:
     return changed_fields(
         old, new, cluster.settings.infrastructure.filled, cluster.settings.infrastructure.often_written
@@ -117,7 +135,7 @@ def _keep_labels(cluster: Manifests, baseline: Baseline, held: Sequence[Pool]) -
     if not (item := next((item for item in cluster.objects if (item.kind, item.name) == key), None)):
         return cluster
     earlier, wanted = from_config_map(by_kind_and_name(baseline.objects).get(key)), from_config_map(item.body)
-    driver = replaced_driver(cluster, baseline)
+    driver, kept_back = replaced_driver(cluster, baseline), list(cluster.kept_back)
     for pool in held:
         wanted[pool.first_name] = _held_labels(pool, earlier, wanted, driver if pool.gpus else None, cluster)
     for name in sorted(earlier.keys() | wanted.keys()):
@@ -129,12 +147,30 @@ def _keep_labels(cluster: Manifests, baseline: Baseline, held: Sequence[Pool]) -
         if was.following() != now.following():
             pinned = {node: was.following(node) for node in nodes if was.following(node) != now.following()}
         wanted[name] = replace(now, pinned=pinned)
+        kept_back += _nodes_with_earlier_labels(f"{cluster.settings.entry}/{name}", wanted[name], nodes)
+    cluster = replace(cluster, kept_back=kept_back)
     cluster = cluster.with_bodies(
         {item: with_item(item.body, ("data", "manifest.yaml"), to_manifest(dict(sorted(wanted.items()))))}
     )
     of_held = {wanted[pool.first_name].labels.get(PLUGIN_CONFIG_LABEL, "") for pool in held}
     of_pinned = [own.get(PLUGIN_CONFIG_LABEL) for pool in wanted.values() for own in pool.pinned.values()]
     return keep_configs(with_earlier_configs(cluster, baseline, of_held - {""}, overrides=True), baseline, of_pinned)
+
+
+def _nodes_with_earlier_labels(name: str, pool: PoolLabels, nodes: Sequence[str]) -> list[KeptBack]:
+    """Names the pinned nodes that lack an edit, since not every edit to such a label makes CAREN roll the pool."""
+    labels: set[str] = set()
+    behind = []
+    for node in nodes:
+        if differing := {key for key, _ in pool.following(node).items() ^ pool.following().items()} - {DRIVER_LABEL}:
+            labels |= differing
+            behind.append(node)
+    if not behind:
+        return []
+    problem = f"{counted(len(behind), 'node')} cannot take the new {listing(sorted(labels), 'and')} while Pods run"
+    return [
+        KeptBack(name, problem, f"unless a rollout does so, replace each, such as with: gpufleet replace {behind[0]}")
+    ]
 
 
 def _held_labels(
