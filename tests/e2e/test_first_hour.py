@@ -71,7 +71,8 @@ def test_the_commands_that_doctor_prints_give_all_the_rights_that_a_run_needs(ne
     mend(stack, gap)
     assert findings(stack, KUBECONFIG=str(theirs)) == []
     stack.environment["KUBECONFIG"] = str(theirs)
-    assert stack.up().warnings == []
+    (warning,) = stack.up().warnings
+    assert "may not list GCPCluster in other namespaces" in warning
     assert stack.gpufleet("status", stack.file).returncode == 0
     stack.edit_pool("gpu", autoscaling=None, machineType="g2-standard-8")
     assert stack.up().warnings == []

@@ -27,11 +27,11 @@ def add_carens_autoscaler(stack):
 
 def test_the_upgrade_replaces_no_worker_and_ends_no_job(stack):
     chart, before = add_carens_autoscaler(stack), stack.objects()
-    stack.edit_pool("gpu", labels={"team": "ml"})
+    stack.edit_pool("gpu", machineType="g2-standard-8")
     for refused in stack.preview(ok=False), stack.up(ok=False):
         assert "run once without the edit" in refused.output and refused.steps == set()
     assert stack.objects() == before
-    stack.edit_pool("gpu", labels=None)
+    stack.edit_pool("gpu", machineType=None)
     upgrades.assert_upgrade_harms_nothing(stack)
     assert not stack.api.get(chart)
 

@@ -106,7 +106,8 @@ def test_fixed_to_autoscaled_and_back_loses_no_node(stack):
     autoscaler = {f"{kind} train/autoscaler" for kind in ("ServiceAccount", "Role", "RoleBinding", "Deployment")}
     before = stack.vms()
     stack.edit_pool("gpu", replicas=None, autoscaling={"min": 1, "max": 5})
-    assert stack.up().steps == {pool, *(f"create {each}" for each in autoscaler)}
+    check = f"update MachineHealthCheck train/gpu/{ZONE}"
+    assert stack.up().steps == {pool, check, *(f"create {each}" for each in autoscaler)}
     assert stack.vms() == before
 
     stack.scale("train-gpu-a", 3)

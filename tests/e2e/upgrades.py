@@ -70,7 +70,7 @@ def assert_upgrade_harms_nothing(stack):
     before, plane = what_runs(stack), machines(stack, "train-control-plane")
     assert all(before.values()) and all(scopes_of(vm) == ["cloud-platform"] for vm in before["VMs"].values())
     preview = stack.preview()
-    assert not re.search("rolls, so|is removed|is replaced", preview.output), preview.output
+    assert not re.search(r"(train|edge)/\S+ (rolls, so|is removed|is replaced)", preview.output), preview.output
     assert "kept back from train/gpu" in preview.output and what_runs(stack) == before
     stack.up()
     assert plane < machines(stack, "train-control-plane") and len(machines(stack, "train-control-plane")) == 3

@@ -35,7 +35,9 @@ def with_adoptable(state: LiveState, manifests: Manifests, at: At) -> LiveState:
     if not state.of(manifests.cluster):
         _check_nothing_is_missing(state, manifests, at)
         _check_no_pool_is_left_out(state, manifests, at)
-    _check_keepers(list(theirs.values()), settings.namespace, owner_mark(settings.entry), at)
+    # The empty shell of the steward's ConfigMap always has Pulumi's own field manager.
+    kept = [live for item, live in theirs.items() if item.kind not in PAYLOAD_KEYS]
+    _check_keepers(kept, settings.namespace, owner_mark(settings.entry), at)
     bodies = []
     for item, live in theirs.items():
         bodies.append(body := as_live(filled_from(live, item.body, str), live, settings.infrastructure))

@@ -15,7 +15,7 @@ class NutanixCluster(Component[ClusterPlan, Manifests]):
     endpoint: pulumi.Output[str]
     """The Kubernetes API's URL."""
     kubeconfig: pulumi.Output[str | None]
-    """An administrator's kubeconfig, as a secret. Absent with `wait: false`."""
+    """An administrator's kubeconfig, as a secret. With `wait: false`, a new cluster has none until a later run."""
 
     def __init__(self, name: str, args: NutanixClusterArgs, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__(SECTION, name, args, opts)
