@@ -203,7 +203,7 @@ EFFECTS = {
     "rollout.maxUnavailable": E(7, "maxUnavailable(Fixed)?:7"),
     "rollout.waitForJobs": E(False, r"\A(?!.*waits-for-jobs:true)"),
     "pools.driver.version": E("580.95.05", r"gpufleet/driver(=|: )580.95.05"),
-    "healthCheck.gpuFaults": E("report", r"\A(?!.*type:GpuUnhealthy)"),
+    "healthCheck.gpuFaults": E("report", r"\A(?!.*timeoutSeconds:60.0,type:GpuUnhealthy)"),
     "healthCheck.conditions.type": E("Canary", "type:Canary", WATCHED),
     "healthCheck.conditions.status": E("False", "status:False,timeoutSeconds:300.0,type:A", WATCHED),
     "healthCheck.conditions.seconds": E(777, "timeoutSeconds:777", WATCHED),

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from gpufleet.steward import names
-from gpufleet.steward.workers import Step, Worker, annotations_of, labels_of, seconds_between
+from gpufleet.steward.objects import annotations_of, labels_of, seconds_between
+from gpufleet.steward.workers import Step, Worker
 
 _SKIP_DRAIN = "machine.cluster.x-k8s.io/exclude-node-draining"
 # The Pods of a broken node get this long to stop. After that, no disruption budget keeps the node.

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from gpufleet.steward import names
-from gpufleet.steward.workers import Step, Worker, annotations_of, status_of
+from gpufleet.steward.objects import annotations_of, status_of
+from gpufleet.steward.workers import Step, Worker
 
 _SKIP_HEALTH_CHECK = "cluster.x-k8s.io/skip-remediation"
 _OURS = "gpufleet: "

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 
 from gpufleet.steward import names
-from gpufleet.steward.api import Json
-from gpufleet.steward.workers import Step, Worker, annotations_of, labels_of
+from gpufleet.steward.objects import Json, annotations_of, labels_of
+from gpufleet.steward.workers import Step, Worker
 
 
 def apply_settings(worker: Worker) -> Iterator[Step]:

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from gpufleet.steward import names
-from gpufleet.steward.api import Api, Json
+from gpufleet.steward.api import Api
 from gpufleet.steward.drains import finish_drain
 from gpufleet.steward.health_checks import spare_nodes
 from gpufleet.steward.nodes import apply_settings, lift_sharing_taint
+from gpufleet.steward.objects import Json, annotations_of, labels_of
 from gpufleet.steward.rollouts import cordon_outdated_nodes, keep_autoscaler_off_jobs, mark_idle_nodes, retire_next_node
-from gpufleet.steward.workers import Step, Worker, annotations_of, labels_of
+from gpufleet.steward.workers import Step, Worker
 
 _log = logging.getLogger(__name__)
 _NODES = "/api/v1/nodes"

@@ -8,8 +8,8 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 
-from gpufleet.steward.api import Json
-from gpufleet.steward.workers import Step, Worker, annotations_of, status_of
+from gpufleet.steward.objects import Json, annotations_of, status_of
+from gpufleet.steward.workers import Step, Worker
 
 _DELETE_FIRST = "cluster.x-k8s.io/delete-machine"
 _OUR_REASON = "gpufleet: it runs no Job"

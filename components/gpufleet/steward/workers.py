@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from gpufleet.steward import names
-from gpufleet.steward.api import Json
+from gpufleet.steward.objects import Json, condition_of, is_outdated, labels_of, seconds_between, status_of
 
 # A health check that is off says nothing, so a Node that has not been ready for this long counts as dead too.
 _DEAD_SECONDS = 600
@@ -76,34 +76,3 @@ class Worker:
         seen = self.node["metadata"]
         metadata = patch.get("metadata", {}) | {"resourceVersion": seen["resourceVersion"]}
         return Step("Node", seen["name"], why, patch | {"metadata": metadata})
-
-
-def is_outdated(machine: Json) -> bool:
-    """Whether a Machine differs from its template. With another reason, its kubelet is merely of another patch."""
-    return condition_of(machine, "UpToDate").get("reason") == "NotUpToDate"
-
-
-def labels_of(item: Json) -> dict[str, str]:
-    """Returns an object's labels."""
-    return dict(item.get("metadata", {}).get("labels", {}))
-
-
-def annotations_of(item: Json) -> dict[str, str]:
-    """Returns an object's annotations."""
-    return dict(item.get("metadata", {}).get("annotations", {}))
-
-
-def condition_of(item: Json, name: str) -> Json:
-    """Returns one of an object's conditions, or an empty one."""
-    conditions = item.get("status", {}).get("conditions", [])
-    return next((condition for condition in conditions if condition["type"] == name), {})
-
-
-def status_of(item: Json, name: str) -> str | None:
-    """Returns the status of one of an object's conditions, such as `True`."""
-    return condition_of(item, name).get("status")
-
-
-def seconds_between(timestamp: str, now: datetime) -> float:
-    """Returns how long ago a time was, as Kubernetes writes it."""
-    return (now - datetime.fromisoformat(timestamp)).total_seconds()

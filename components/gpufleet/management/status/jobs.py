@@ -6,7 +6,7 @@ from gpufleet.capi.diff.machine_sets import surge_of
 from gpufleet.machines.sizes import Size
 from gpufleet.management.client.snapshot import Snapshot, condition, drain_awaits_jobs, is_deleted, message_of
 from gpufleet.management.client.workloads import jobs_on
-from gpufleet.steward.workers import is_outdated
+from gpufleet.steward.objects import is_outdated
 from gpufleet.values.trees import Json, value_at
 from gpufleet.values.wording import listing
 

@@ -15,7 +15,7 @@ from gpufleet.management.status.gpu_nodes import GpuNodes, inspect_gpu_nodes
 from gpufleet.management.status.jobs import awaited_jobs
 from gpufleet.management.status.progress import Wanted, unfinished, waits_for_jobs
 from gpufleet.management.status.scopes import Scope
-from gpufleet.steward.workers import is_outdated
+from gpufleet.steward.objects import is_outdated
 from gpufleet.values.trees import Json, map_at, value_at
 
 _CONTROL_PLANE = "control-plane"
