@@ -68,6 +68,10 @@ def run_sequence(stack, seed):
             assert_destroy_harms_nothing(stack)
         step["then"] = chance.choice(["retry", "revert", "revert"])
         if step["then"] == "revert":
+            # As the refusal to remove a pool that has nodes says.
+            if name == "add a pool":
+                stack.edit_pool("new", replicas=0)
+                stack.up()
             stack.file.write_text(original)
         step["named leftovers"] = converge(stack, job)
         assert untouchable <= stack.vms().keys()

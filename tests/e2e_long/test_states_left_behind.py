@@ -42,7 +42,7 @@ def test_a_plain_up_reverts_an_edit_that_never_reached_the_state(stack):
 
 
 def test_status_names_a_missing_pool_and_a_plain_up_brings_it_back(stack):
-    stack.by_hand("delete", "machinedeployment", "train-gpu-a", "--wait=false")
+    stack.by_hand("delete", "machinedeployment", "train-gpu-a")
     assert [each["cause"] for each in stack.findings()] == ["missing"]
     watched = stack.gpufleet("status", stack.file, "--watch", "--timeout", "1")
     assert watched.returncode == 1 and "train: drifted" in watched.stdout
@@ -77,7 +77,9 @@ def test_a_pool_that_a_killed_run_left_is_named_with_the_command_that_removes_it
     stack.up()
     stack.lose_state_since(saved)
     stack.file.write_text(original)
-    assert [each["cause"] for each in stack.findings()] == ["extra"]
+    (finding,) = stack.findings()
+    assert finding["cause"] == "extra" and "would delete the pool left" in stack.up(ok=False).output
+    stack.by_hand(*re.search(r"kubectl -n \S+ (delete .+)", finding["advice"])[1].split())
     stack.by_hand(*re.search(r"kubectl -n \S+ (delete [^[]+)", stack.up().output)[1].split())
     assert not stack.vms("train-left") and stack.findings() == []
 
@@ -105,6 +107,8 @@ def test_a_pool_that_a_failed_up_added_survives_a_destroy(stack):
     stack.edit_gcp(pools={"refused": None})
     stack.up()
     assert stack.vms().keys() == before
+    stack.edit_pool("added", replicas=0)
+    stack.up()
     stack.file.write_text(original)
     stack.up()
 

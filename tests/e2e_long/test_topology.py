@@ -11,7 +11,7 @@ from sandbox.processes import wait_for
 from sandbox.stand_in_class import CARENS_VARIABLES
 from tests import samples
 from tests.e2e.harness import CAPI, ZONE, shared
-from tests.e2e.jobs import Job, node_named, wait_until_replaced
+from tests.e2e.jobs import Job, node_named
 
 INFRASTRUCTURE = "infrastructure.cluster.x-k8s.io/v1beta1"
 BOOTSTRAP = "bootstrap.cluster.x-k8s.io/v1beta2"
@@ -86,6 +86,10 @@ def stack(new_stack):
     return stack
 
 
+def phases(stack):
+    return [machine.get("status", {}).get("phase") for machine in stack.api.get(stack.path("machines"))["items"]]
+
+
 def ready_machines(stack):
     machines = stack.api.get(stack.path("machines"))["items"]
     assert {machine["status"]["phase"] for machine in machines} == {"Running"}
@@ -93,7 +97,9 @@ def ready_machines(stack):
 
 
 def test_up_waits_for_the_whole_control_plane_the_pool_and_the_chart(stack):
-    assert stack.first_up.warnings == []
+    # The stand-in class makes CAPG's machines, and CAPX is not installed.
+    (warning,) = stack.first_up.warnings
+    assert "NutanixCluster: missing-controller" in warning
     assert len(ready_machines(stack)) == 4
     kubectl = stack.kubectl(stack.outputs()["nutanixClusters.train.kubeconfig"])
     assert kubectl.get("nvidiadriver", "default")["spec"]["version"] == "580.178.04"
@@ -112,7 +118,8 @@ def test_a_job_outlives_a_rollout_and_a_hold_keeps_its_replacement(stack):
     edit(stack, pools={"gpu": {"image": "ubuntu-2404-kube-v1.36.8-c"}})
     assert "pool gpu waits for Job default/train to end" in stack.up().output and job.is_running
     job.end()
-    wait_until_replaced(stack, job.node, 1)
+    wait_for("the Job's node to go", lambda: job.node not in stack.vms(), 240, pause=2)
+    wait_for("its replacement", lambda: phases(stack) == ["Running"] * 4 and stack.vms("train-gpu"), 240, pause=2)
     before = ready_machines(stack)
     edit(
         stack, pools={"gpu": {"image": "ubuntu-2404-kube-v1.36.8-d", "holdUpgrade": True, "taints": [{"key": "team"}]}}
