@@ -118,7 +118,7 @@ def test_fixed_to_autoscaled_and_back_loses_no_node(stack):
     assert stack.vms() == scaled
 
     stack.edit_pool("gpu", autoscaling=None, replicas=4)
-    assert stack.up().steps == {pool, check, *(f"delete {each}" for each in autoscaler)}
+    assert stack.up().steps == {pool, *(f"delete {each}" for each in autoscaler)}
     assert scaled.keys() < stack.vms().keys()
     assert len(stack.vms("train-gpu")) == 4
 
