@@ -1,12 +1,14 @@
 """Boots simulated VMs: the first control-plane VM into a workload cluster, and every VM into one of its machines."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 from sandbox.apiserver import ApiServers
 from sandbox.compute.api import ComputeApi
 from sandbox.compute.project import Document, Project
 from sandbox.compute.user_data import read_user_data
+from sandbox.workload.cloud_resources import CloudResources
 from sandbox.workload.cluster import WorkloadCluster
 from sandbox.workload.machine import Machine
 
@@ -42,7 +44,9 @@ class Guests:
             return None
         if data.starts_cluster:
             folder = self._folder / f"workload-{data.endpoint.rpartition(':')[2]}"
-            self._clusters[data.endpoint] = WorkloadCluster(self._servers, folder, data)
+            network = vm["networkInterfaces"][0].get("network", "")
+            in_cloud = partial(CloudResources, project=project, lock=self._compute.lock, network=network)
+            self._clusters[data.endpoint] = WorkloadCluster(self._servers, folder, data, in_cloud)
         machine = Machine(project.name, vm, data)
         self._clusters[data.endpoint].join(machine, simulated=not vm["name"].startswith(tuple(project.unbooted)))
         return machine

@@ -92,7 +92,14 @@ class Project:
         added = {**located, **filled, "id": str(next(_ids)), "selfLink": self.link(path)}
         added["creationTimestamp"] = self.now.isoformat(timespec="milliseconds")
         self.documents[path] = {key: value for key, value in _without_nulls(body).items() if value != {}} | added
+        if collection.endswith("/resizeRequests"):
+            self.grow_group(path, body["resizeBy"])
         return self.documents[path]
+
+    def grow_group(self, request: str, count: int) -> None:
+        """Changes the target size of the group that a resize request, given by its path, belongs to."""
+        group = self.get(request.partition("/resizeRequests/")[0])
+        group["targetSize"] = group.get("targetSize", 0) + count
 
     def delete(self, path: str) -> Document:
         document = self.get(path)

@@ -20,13 +20,12 @@ def delete(project: Project, path: str) -> Document:
 
 
 def end(project: Project, path: str, state: str) -> Document:
-    """The VMs of a request that succeeds belong to the group from then on."""
+    """A request's VMs count in the group's target size from its start, and go on counting only if it succeeds."""
     request = project.get(path)
     request["state"] = state
     project.ended[path] = project.now
-    if state == "SUCCEEDED":
-        group = project.get(path.partition("/resizeRequests/")[0])
-        group["targetSize"] = group.get("targetSize", 0) + request["resizeBy"]
+    if state != "SUCCEEDED":
+        project.grow_group(path, -request["resizeBy"])
     return request
 
 

@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import re
 import shutil
+import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from sandbox.archives import tar
 from sandbox.steps import SandboxError, run_step
 
 CONTAINER_IMAGE = "localhost/busybox:static"
+NGINX_IMAGE = "localhost/nginx:debian"
 BUILT, STOCK = "built-disk", "stock-disk"
 OVERLAY = Path(__file__).parent / "overlay"
 # Each program that this machine needs, with its Debian package.
@@ -26,7 +29,7 @@ _HOST_PROGRAMS = {
 }
 _PACKAGES = (
     "busybox-static cloud-init conntrack containerd containernetworking-plugins dbus iproute2 iptables kmod "
-    "e2fsprogs mdadm openssh-server sudo "
+    "e2fsprogs mdadm nginx openssh-server sudo "
     # debootstrap does not follow cloud-init's dependency on the last of these.
     "linux-image-cloud-amd64 socat systemd-sysv udev python3-cffi-backend"
 )
@@ -59,7 +62,10 @@ def _build(target: Path) -> None:
     shutil.copytree(OVERLAY, root, dirs_exist_ok=True)
     for program in "kubeadm", "kubelet":
         shutil.copy(tools.KUBERNETES.install() / "bin" / program, root / "usr/bin")
-    (root / "opt/busybox.tar").write_bytes(_container_image((root / "bin/busybox").read_bytes()))
+    busybox = (root / "bin/busybox").read_bytes()
+    (root / "opt/busybox.tar").write_bytes(_container_image(CONTAINER_IMAGE, {"busybox": busybox}))
+    (root / "opt/nginx.tar").write_bytes(_container_image(NGINX_IMAGE, {"bin/chroot": busybox, **_nginx_files(root)}))
+    run_step("keeping nginx to its image", ["chroot", str(root), "dpkg", "--purge", "nginx", "nginx-common"])
     run_step("enabling its services", ["chroot", str(root), "systemctl", "enable", *_SERVICES])
     for name in "vmlinuz", "initrd.img", "bin/busybox":
         shutil.copy(root / name, target)
@@ -67,6 +73,14 @@ def _build(target: Path) -> None:
     _make_stock(root, target)
     _write_disk(root, target / STOCK)
     shutil.rmtree(root)
+
+
+def _nginx_files(root: Path) -> dict[str, bytes]:
+    """Returns Debian's nginx and the libraries that it loads, by their paths."""
+    program = "/usr/sbin/nginx"
+    libraries = subprocess.check_output(["chroot", root, "ldd", program], text=True)
+    paths = [program, *re.findall(r"/\S+", libraries)]
+    return {path.lstrip("/"): subprocess.check_output(["chroot", root, "cat", path]) for path in paths}
 
 
 def _write_disk(root: Path, disk: Path) -> None:
@@ -97,8 +111,8 @@ def image_parts(files: Mapping[str, bytes]) -> tuple[bytes, bytes]:
     return json.dumps(config).encode(), layer
 
 
-def _container_image(busybox: bytes) -> bytes:
+def _container_image(name: str, files: Mapping[str, bytes]) -> bytes:
     """In the form of `docker save`."""
-    config, layer = image_parts({"busybox": busybox})
-    manifest = [{"Config": "config.json", "RepoTags": [CONTAINER_IMAGE], "Layers": ["layer.tar"]}]
+    config, layer = image_parts(files)
+    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]
     return tar({"layer.tar": layer, "config.json": config, "manifest.json": json.dumps(manifest).encode()})

@@ -7,7 +7,7 @@ import secrets
 from pathlib import Path
 
 from sandbox import tools
-from sandbox.node import disk
+from sandbox.node import disk, metadata
 from sandbox.pki import issue_certificates
 from sandbox.web import Proxy, Request, Response, Server
 
@@ -17,10 +17,8 @@ PUBLIC, GOOGLES = "public.invalid", "us-central1-docker.pkg.dev"
 PROXY_URL = "http://proxy.near.invalid:3128"
 DETECTOR = "node-problem-detector"
 """Under this name each registry has that program, and the few others that its start script needs."""
-_METADATA_PORT = 8080
 _SHELL_PROGRAMS = ("sh", "cat", "date", "sed")
 _OCI = "application/vnd.oci.image"
-_TOKEN_PATH = "/computeMetadata/v1/instance/service-accounts/default/token"
 
 
 class Registries:
@@ -43,7 +41,7 @@ class Registries:
             _port(PRIVATE): Server(self._behind_login, certificates),
             _port(MIRROR): Server(self._behind_login, certificates),
             _port(PROXY_URL): Proxy(self._far_away, certificates),
-            _METADATA_PORT: Server(self._metadata, None),
+            metadata.PORT: Server(lambda request: metadata.answer(request, self._vms_token), None),
         }
 
     @property
@@ -65,11 +63,6 @@ class Registries:
         if request.path == "/v2/token" and given == _basic("oauth2accesstoken", self._vms_token):
             return Response({"token": self._bearer})
         return Response({}, 401, {"WWW-Authenticate": f'Bearer realm="https://{GOOGLES}/v2/token"'})
-
-    def _metadata(self, request: Request) -> Response:
-        if request.path != _TOKEN_PATH or request.headers["Metadata-Flavor"] != "Google":
-            return Response({}, 403)
-        return Response({"access_token": self._vms_token, "expires_in": 3599, "token_type": "Bearer"})
 
     def _serve(self, request: Request) -> Response:
         is_detector = request.path.startswith(f"/v2/{DETECTOR}/")

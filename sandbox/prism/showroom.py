@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 import signal
 from pathlib import Path
 
@@ -30,14 +31,15 @@ def serve_until_interrupted(folder: Path) -> None:
         "subnets": ["vlan-10"],
         "image": "ubuntu-2404-kube-v1.36.8",
         "gpu": {"name": "Ampere 40", "count": 2},
+        "allow": ["unverified-tls"],
     }
     config = {
-        "gpufleet:credentials": {"prism": {"username": prism.username, "password": prism.password}},
+        "gpufleet:credentials": {"prism": {"username": prism.username, "password": {"secure": "placeholder"}}},
         "gpufleet:nutanixVms": {"workstation": vm},
     }
     (stack := folder / "Pulumi.prism.yaml").write_text(json.dumps({"config": config}, indent=2))
-    print(
-        f"Serving {prism.url}. In another shell, try:\n  gpufleet gpus nutanix {stack}\n  gpufleet check --live {stack}"
-    )
+    print(f"Serving {prism.url}. In another shell, try:")
+    print(f"  export NUTANIX_PASSWORD={shlex.quote(prism.password)}")
+    print(f"  gpufleet gpus nutanix {stack}\n  gpufleet check --live {stack}")
     with contextlib.closing(prism), contextlib.suppress(KeyboardInterrupt):
         signal.pause()

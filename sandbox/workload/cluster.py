@@ -4,7 +4,7 @@ import json
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +12,12 @@ import requests
 import yaml
 
 from sandbox import tools
-from sandbox.apiserver import ApiServers
+from sandbox.apiserver import Api, ApiServers
 from sandbox.compute.project import Document
 from sandbox.compute.user_data import UserData
 from sandbox.pki import issue_certificates
 from sandbox.workload import cloud_controller
+from sandbox.workload.cloud_resources import COLLECTIONS, CloudResources
 from sandbox.workload.gpu_operator import GpuOperator
 from sandbox.workload.kernel_log import KernelLog
 from sandbox.workload.kubelet import NODES, Kubelet
@@ -30,7 +31,9 @@ _RESYNC_SECONDS, _BATCH_SECONDS = 2, 0.2
 
 
 class WorkloadCluster:
-    def __init__(self, servers: ApiServers, folder: Path, data: UserData) -> None:
+    def __init__(
+        self, servers: ApiServers, folder: Path, data: UserData, in_cloud: Callable[[Api], CloudResources]
+    ) -> None:
         self._processes, self._name = servers.processes, folder.name
         self._sandbox_folder = folder.parent
         authority = data.files["/etc/kubernetes/pki/ca.crt"], data.files["/etc/kubernetes/pki/ca.key"]
@@ -71,6 +74,8 @@ class WorkloadCluster:
         self._machines: dict[str, tuple[Machine, Kubelet | None]] = {}
         self._changed, self._stopped = threading.Event(), threading.Event()
         self._nodes, self._pods = (Mirror(api, path, self._changed, self._stopped) for path in (NODES, "/api/v1/pods"))
+        self._requests = {name: Mirror(api, f"/api/v1/{name}", self._changed, self._stopped) for name in COLLECTIONS}
+        self._cloud = in_cloud(api)
         self._operator = GpuOperator(api, self._processes, folder)
         self._detectors = ProblemDetectors(api, self._processes, folder)
         self._loop = threading.Thread(target=self._play, daemon=True)
@@ -102,8 +107,11 @@ class WorkloadCluster:
         while not self._stopped.is_set():
             self._changed.clear()
             pods = self._pods.items
-            steps = [partial(self._sync_node, node, pods) for node in self._nodes.items]
-            for step in [*steps, partial(self._operator.sync, pods), partial(self._detectors.sync, pods)]:
+            steps: list[Callable[[], None]] = [partial(self._sync_node, node, pods) for node in self._nodes.items]
+            requested = {name: mirror.items for name, mirror in self._requests.items()}
+            steps.append(partial(self._cloud.sync, requested, pods))
+            steps += [partial(self._operator.sync, pods), partial(self._detectors.sync, pods)]
+            for step in steps:
                 try:
                     step()
                 # The object has changed or gone since it was seen, and the next pass will see that.
