@@ -30,7 +30,7 @@ config:
       # CAREN does not run in the sandbox: the API server accepts this cluster, and no machine follows.
       wait: false
       liveChecks: false
-      prism: {url: "https://prism.invalid:9440", credentials: prism}
+      prism: {url: "https://prism.invalid:9440", credentials: prism, addonCredentials: prism-addons}
       controlPlaneEndpoint: {host: 10.0.0.50}
       storageContainer: default-container
       registries: [{url: "https://docker.io", credentials: dockerhub}]
@@ -51,3 +51,6 @@ config:
     dockerhub:
       username: acme
       password: {secure: "v1:RYejnTCLSjdhCC7l:SQCaV/ADLon4+9pTYWjjle3YHtsWuTRvxSmMRvhz"}
+    prism-addons:
+      username: kubernetes
+      password: {secure: "v1:cZrpNtkDcZuXGfhw:LWPc0kCNqeRozkS8VUv+dhEgmsR9253pBIu0UKXC"}

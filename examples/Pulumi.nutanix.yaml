@@ -3,7 +3,7 @@ config:
   kubernetes:context: management
   gpufleet:nutanixImages:
     gpu-node:
-      prism: &prism {url: "https://prism.example.com:9440", credentials: prism}
+      prism: {url: "https://prism.example.com:9440", credentials: prism}
       kubernetesVersion: v1.36.8
       <<: &machine
         prismElement: pe-1
@@ -17,7 +17,7 @@ config:
   gpufleet:nutanixClusters:
     edge:
       kubernetesVersion: v1.36.8
-      prism: *prism
+      prism: {url: "https://prism.example.com:9440", credentials: prism, addonCredentials: prism-addons}
       controlPlaneEndpoint: {host: 10.0.0.50}
       driver: {source: image}
       machineDefaults: *machine
@@ -30,3 +30,4 @@ config:
           replicas: 2
   gpufleet:credentials:
     prism: {username: admin, password: {secure: placeholder}}
+    prism-addons: {username: kubernetes, password: {secure: placeholder}}

@@ -70,7 +70,7 @@ config:
     edge:
       kubernetesVersion: v1.36.8
       clusterLabels: {env: prod}
-      prism: &prism {url: "https://prism.example.com:9440", credentials: prism}
+      prism: {url: "https://prism.example.com:9440", credentials: prism, addonCredentials: prism-addons}
       controlPlaneEndpoint: {host: 10.0.0.50}
       storageContainer: default-container
       failureDomains:
@@ -96,13 +96,14 @@ config:
         charts: *charts
   gpufleet:nutanixImages:
     ubuntu:
-      prism: *prism
+      prism: {url: "https://prism.example.com:9440", credentials: prism}
       kubernetesVersion: v1.36.8
       url: https://images.example.com/ubuntu-2404-kube-v1.36.8.qcow2
       checksum: 9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
   gpufleet:nutanixVms:
     workstation:
-      prism: *prism
+      prism: {url: "https://prism.example.com:9440", credentials: prism}
+      allow: [unverified-tls]    # the VM's provider never checks Prism's certificate
       prismElement: pe-1
       subnets: [vlan-10]
       # A VM's image cannot change, and the nodes' image does with every upgrade.
@@ -112,4 +113,5 @@ config:
   gpufleet:credentials:
     google: {serviceAccountKey: {secure: placeholder}}
     prism: {username: admin, password: {secure: placeholder}}
+    prism-addons: {username: kubernetes, password: {secure: placeholder}}
     dockerhub: {username: acme, password: {secure: placeholder}}

@@ -82,6 +82,7 @@ EFFECTS = {
     "serviceCidr": E("172.20.0.0/20", r"services:{cidrBlocks:\[172.20"),
     "serviceDomain": E("canary.internal", "serviceDomain:canary"),
     "deletionProtection": E(False, r"\A(?!.*protect:true)"),
+    "onDestroy.volumes": E("delete", "on_destroy:.delete"),
     "retainOnDelete": E(True, r"\A(?!.*protect:true).*retainOnDelete:true"),
     "patches.jinja": E(True, r"\[{{ a }}", {"patches": [JINJA]}),
     "nutanix.patches.jinja": E(True, "jinja: only a kubeadm", PATCHED),
@@ -156,6 +157,11 @@ EFFECTS = {
         "other", "canary-password|YTpjYW5hcnktcGFzc3dvcmQ=", {"registries": [{"url": "a.invalid"}]}
     ),
     "registries.caBundle": E(CERTIFICATE, "BEGIN CERTIFICATE", KEYLESS),
+    "registries.throughMirror": E(
+        True,
+        r"\A(?!.*(CAREN would offer|certs.d/a.invalid/hosts))",
+        {"registries": [{"url": "a.invalid", "credentials": "other"}, {"url": "b.invalid", "mirror": True}]},
+    ),
     "registries.mirror": E(True, "_default/hosts.toml|globalImageRegistryMirror", KEYLESS),
     "clusterLabels": E({"a": "canary"}, "labels:{a:canary"),
     "charts.repoUrl": E("oci://canary.invalid", "repoURL:oci://canary", CHARTED),
@@ -188,6 +194,8 @@ EFFECTS = {
         True, r"\A(?!.*secure-boot)", entry={"machineDefaults": {"shieldedVm": {"secureBoot": True}}}
     ),
     **chart("gpuOperator"),
+    "addons.metadataGuard.enabled": E(False, r"\A(?!.*169.254.169.254 -p tcp)"),
+    "addons.metadataGuard.image": E("canary.invalid/a:1", "image: canary.invalid"),
     "addons.gpuHealth.enabled": E(False, r"\A(?!.*node-problem-detector)"),
     "addons.gpuHealth.fatalXids": E([77, 79], r"\(77\|79\)"),
     "addons.gpuHealth.image": E("canary.invalid/a:1", "image: canary.invalid"),
@@ -319,8 +327,11 @@ EFFECTS = {
     "workloadPolicy": E("canary", "workloadPolicy:regions/us-central1/resourcePolicies/canary"),
     "rollout.automatic": E(False, "OPPORTUNISTIC"),
     "resizeRequest": E(True, "resizeBy:1"),
+    "batch": E("canary", "batch:.canary", {"resizeRequest": True}),
+    "keepDisks": E(False, r"\A(?!.*statefulDisks)", {"template": None, "templateRef": "other"}),
     # Machines on Nutanix
     "prism.url": E("canary.invalid", "(https://|endpoint:|host:)canary.invalid"),
+    "prism.addonCredentials": E("other", "canary-password"),
     "prism.credentials": E("other", "canary-password"),
     "prism.caBundle": E(CERTIFICATE, "additionalTrustBundle|BEGIN CERTIFICATE"),
     "prism.insecure": E(True, "insecure:true"),
@@ -373,7 +384,9 @@ EFFECTS = {
     "build.steps.nvidiaDriver": E(595, "branch:595", step(nvidiaDriver=580)),
     "build.steps.kernelModules": E("proprietary", "modules:proprietary", step(nvidiaDriver=580)),
     "dataDisks.sizeGib": E(77, f"diskSizeBytes:{77 * 2**30}", {"dataDisks": [{"sizeGib": 9}]}),
-    "nutanixVms.allow": E(["overrides"], r"warning: \S+ this changes", {"overrides": {"numSockets": 7}}),
+    "nutanixVms.allow": E(
+        ["unverified-tls", "overrides"], r"warning: \S+ this changes", {"overrides": {"numSockets": 7}}
+    ),
     "nutanixVms.overrides": E({"description": "canary"}, "description:canary"),
     "build.userData": E("#!canary", "user_data:#!canary"),
     "build.timeoutSeconds": E(777, "timeout_seconds:777"),

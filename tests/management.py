@@ -13,9 +13,13 @@ import re
 from types import SimpleNamespace
 from unittest import mock
 
+import yaml
+
 from gpufleet.capi.labels import CONTROL_PLANE_LABEL, DEPLOYMENT_LABEL, MACHINE_SET_LABEL, TOPOLOGY_POOL_LABEL
 from gpufleet.capi.objects import CLUSTER_LABEL
 from gpufleet.checks.cloud_errors import CloudError
+from gpufleet.gcp.group.batches import LiveGroup
+from gpufleet.nutanix.prism.client import NotFoundError
 from gpufleet.values.trees import digest, list_at, merged, value_at
 from tests import recorder
 from tests.samples import ROOT
@@ -75,8 +79,10 @@ class Management(Api):
         self.store(rows or {})
         for urn, row in (rows or {}).items():
             if re.search(r"(Image|InstanceTemplate)::", urn) and (inputs := row["inputs"]):
-                stored = {"image_name": inputs["name"]} if "Image::" in urn else {"metadata": inputs.get("metadata")}
-                self.outputs.setdefault(urn.rpartition("::")[2], {}).update(stored)
+                name = urn.rpartition("::")[2]
+                of_template = {"metadata": inputs.get("metadata"), "self_link": f"https://compute.invalid/{name}"}
+                stored = {"image_name": inputs["name"]} if "Image::" in urn else of_template
+                self.outputs.setdefault(name, {}).update(stored)
 
     def up(self, values, **options):
         """Runs a stack and stores what it declares. The result also has the sets that lost a machine, as `rolled`."""
@@ -100,12 +106,23 @@ class Management(Api):
         with (
             mock.patch("gpufleet.pulumi_internals.is_mocked", return_value=False),
             mock.patch("gpufleet.management.preflight.management.KubernetesApi", return_value=self),
+            # No cloud stands behind this cluster.
+            mock.patch("gpufleet.nutanix.vm.safeguards.read_vm", side_effect=NotFoundError("no such VM")),
+            mock.patch("gpufleet.gcp.group.order.Compute"),
+            mock.patch("gpufleet.gcp.group.order.LiveGroup.read", return_value=LiveGroup(0, {}, None)),
             mock.patch("gpufleet.management.apply.wait.Wait.begin"),
             mock.patch("gpufleet.management.apply.wait.Wait.until_filled"),
             mock.patch("gpufleet.management.apply.wait.Wait.until_ready", return_value=None),
             mock.patch("gpufleet.management.apply.wait.Wait.until_upgraded", return_value=self.finishes_upgrades),
         ):
             yield
+
+    @staticmethod
+    def text_of(secret):
+        """What a Secret holds, and what any Secrets inside a manifest of its own do."""
+        text = "".join(base64.b64decode(value).decode() for value in secret.get("data", {}).values())
+        inner = yaml.safe_load_all(text) if "manifest.yaml" in secret.get("data", {}) else ()
+        return text + "".join(Management.text_of(each) for each in inner if each["kind"] == "Secret")
 
     def machines(self):
         """The names of the machines of each set: a control plane, a MachineDeployment or a topology's pool."""

@@ -3,6 +3,7 @@
 `python -m tests.releases` writes the records again. They can change only if a stack beside them is added.
 """
 
+import copy
 import io
 import json
 import os
@@ -93,7 +94,7 @@ def check_out(commit, folder):
 
 def declared(stack, edition=None):
     """What today's code declares for a new stack."""
-    return record(with_allow(stack, config_of(stack, edition)), stack.parent, ["gpufleet.fleet.check.Fleet.check_live"])
+    return record(upgraded(stack, config_of(stack, edition)), stack.parent, ["gpufleet.fleet.check.Fleet.check_live"])
 
 
 def config_of(stack, edition=None):
@@ -114,6 +115,18 @@ def with_allow(stack, values):
     return merged(values, _ALLOWED.get(name_of(stack), {}))
 
 
+def upgraded(stack, values):
+    """The config after the upgrade steps that CHANGELOG.md asks for."""
+    values = copy.deepcopy(with_allow(stack, values))
+    for vm in values.get("gpufleet:nutanixVms", {}).values():
+        vm["allow"] = [*vm.get("allow", []), "unverified-tls"]
+    for cluster in values.get("gpufleet:nutanixClusters", {}).values():
+        registries = cluster.get("registries", [])
+        for registry in registries if any(each.get("mirror") for each in registries) else ():
+            registry.update({"throughMirror": True} if "credentials" in registry and "mirror" not in registry else {})
+    return values
+
+
 def write_rows(path, rows):
     """Writes a JSON map with one line for each key, so that a change shows well in a diff."""
     lines = (f"{json.dumps(key)}: {json.dumps(value, sort_keys=True)}" for key, value in sorted(rows.items()))
@@ -124,6 +137,9 @@ def declared_by(commit, code, values, folder=ROOT):
     """What a release declares for a stack's config. `code` is what `check_out` gave for that commit."""
     command = [sys.executable, "-m", "tests.recorder", folder, *_ASKS_THE_CLOUDS[commit]]
     environment = os.environ | {"PYTHONPATH": str(code)}
+    # No release knows this key of the samples, so today's run also adds it to a cluster that runs.
+    for name in values.get("gpufleet:nutanixClusters", {}):
+        values = merged(values, {"gpufleet:nutanixClusters": {name: {"prism": {"addonCredentials": None}}}})
     return json.loads(subprocess.check_output(command, input=json.dumps(values), cwd=ROOT, env=environment, text=True))
 
 

@@ -16,6 +16,7 @@ from gpufleet.values.trees import merged
 
 ROOT = Path(__file__).parent.parent
 CANARY = 'canary-"p\\ass #w0rd$'
+ENCRYPTED = {"secure": "placeholder"}
 IMAGE = "projects/acme-ml/global/images/capi-ubuntu-2404-v1-36-8"
 PRISM = {"url": "https://prism.invalid:9440", "credentials": "prism"}
 SSH_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f"
@@ -24,6 +25,7 @@ CERTIFICATE = yaml.safe_load((ROOT / "tests/released/format-1/nutanix.yaml").rea
     "gpufleet:nutanixImages"
 ]["imported"]["prism"]["caBundle"]
 NUTANIX_MACHINE = {"prismElement": "pe-1", "subnets": ["vlan-10"], "image": "ubuntu-2404-kube-v1.36.8"}
+NUTANIX_VM = {"prism": PRISM, **NUTANIX_MACHINE, "allow": ["unverified-tls"]}
 
 
 def varied(base, changes):
@@ -44,7 +46,7 @@ def gcp_cluster(**changes):
 def nutanix_cluster(**changes):
     base = {
         "kubernetesVersion": "v1.36.8",
-        "prism": PRISM,
+        "prism": {**PRISM, "addonCredentials": "addons"},
         "liveChecks": False,
         "controlPlaneEndpoint": {"host": "10.0.0.50"},
         "machineDefaults": NUTANIX_MACHINE,
@@ -55,6 +57,8 @@ def nutanix_cluster(**changes):
 
 def config(**sections):
     sections.setdefault("credentials", {"prism": {"username": "admin", "password": CANARY}})
+    if isinstance(sections["credentials"], dict):
+        sections["credentials"] = {"addons": {"username": "addons", "password": CANARY}, **sections["credentials"]}
     return {"kubernetes:context": "management", **{f"gpufleet:{key}": value for key, value in sections.items()}}
 
 
@@ -128,7 +132,13 @@ def bodies(fleet, kind):
 
 
 def write_stack(path, **sections):
-    path.write_text(json.dumps({"config": config(**sections)}, indent=2))
+    """Writes a stack file, whose passwords look encrypted unless the caller gives the credentials."""
+    if "credentials" not in sections:
+        logins = {"prism": "admin", "addons": "addons"}
+        sections["credentials"] = {name: {"username": user, "password": ENCRYPTED} for name, user in logins.items()}
+    values = config(**sections)
+    values["gpufleet:credentials"] = sections["credentials"]
+    path.write_text(json.dumps({"config": values}, indent=2))
     return path
 
 

@@ -37,6 +37,7 @@ class Pins:
     calico_chart: str
     driver_version: str
     gpu_health_image: str
+    metadata_guard_image: str
     node_steward_image: str
     vm_image: str
     vm_image_with_driver: str

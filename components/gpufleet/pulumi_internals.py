@@ -11,12 +11,13 @@ import json
 import os
 import re
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from gpufleet.values.trees import Json
 
 if TYPE_CHECKING:
+    import psutil
     import pulumi
 
 T = TypeVar("T")
@@ -60,6 +61,18 @@ def is_mocked() -> bool:
 def may_read_what_is_live() -> bool:
     """Whether this run may ask a management cluster or a cloud. Users' unit tests, on Pulumi's mocks, ask neither."""
     return not is_mocked()
+
+
+def engine_has_gone() -> bool:
+    """Whether the `pulumi` process has ended. If it is killed alone, nothing tells the program."""
+    import grpc
+    from pulumi.runtime import proto, settings
+
+    try:
+        settings.get_monitor().SupportsFeature(proto.SupportsFeatureRequest(id="secrets"))  # type: ignore[union-attr]
+    except grpc.RpcError as error:
+        return bool(error.code() is grpc.StatusCode.UNAVAILABLE)
+    return False
 
 
 def stored_outputs(component: "pulumi.ComponentResource", names: Sequence[str]) -> Json:
@@ -109,9 +122,16 @@ def inputs_of(args_class: type) -> dict[str, str | None]:
     return {name: block[1] if block else None for name, block in blocks.items()}
 
 
-def engine_pid(parent_of: Callable[[int], int]) -> int:
-    """From a process that a provider started. The engine makes each provider the leader of a process group."""
-    return parent_of(os.getpgrp())
+def engine_process() -> "psutil.Process":
+    """From a provider, or a process that it started. The engine makes each provider the leader of a process group."""
+    import psutil
+
+    return psutil.Process(psutil.Process(os.getpgrp()).ppid())
+
+
+def is_partial_run() -> bool:
+    """From a provider: whether the run picks or leaves out resources, which only its command line shows."""
+    return any(re.match(r"(--target|--exclude)(=|$)|-[tx]", word) for word in engine_process().cmdline())
 
 
 def fail_dynamic_provider(message: str) -> NoReturn:

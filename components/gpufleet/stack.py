@@ -58,7 +58,7 @@ def declare() -> None:
     for entry in fleet.entries:
         component = component_class(entry.section).from_entry(entry, links, opts)
         if isinstance(component, Referable):
-            links.update([component.as_reference()])
+            links.update([component.as_reference(), *component.further_links().items()])
         for name, output in outputs_of(component).items():
             pulumi.export(f"{entry.path}.{camel_case(name)}", output)
     pulumi.export("cost", fleet.cost.totals)

@@ -1,4 +1,4 @@
-"""A provider whose outputs are its inputs, for tests of what the engine does with Google's resources."""
+"""A provider that only adds a name and a link to its inputs, for tests of what the engine does with them."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,11 +18,18 @@ class Echo(provider_pb2_grpc.ResourceProviderServicer):
         return provider_pb2.CheckResponse(inputs=request.news)
 
     def Create(self, request, context):
-        return provider_pb2.CreateResponse(id="echo", properties=request.properties)
+        outputs = request.properties
+        *_, kind, name = request.urn.rsplit("::", 2)
+        collection = kind.rpartition("/")[2].partition(":")[0]
+        project = dict(outputs).get("project", "none")
+        place = f"zones/{outputs['zone']}" if "zone" in outputs else "global"
+        link = f"https://www.googleapis.com/compute/v1/projects/{project}/{place}/{collection}s/{name}"
+        outputs.update({"selfLink": link, "name": name})
+        return provider_pb2.CreateResponse(id="echo", properties=outputs)
 
     def Diff(self, request, context):
         """Any change replaces the resource, as it does an instance template."""
-        if request.olds == request.news:
+        if request.old_inputs == request.news:
             return provider_pb2.DiffResponse(changes=provider_pb2.DiffResponse.DIFF_NONE)
         return provider_pb2.DiffResponse(changes=provider_pb2.DiffResponse.DIFF_SOME, replaces=list(request.news))
 

@@ -111,6 +111,12 @@ class Stack:
         """On a Prism Central of its own, since two clusters on one may not share a name or an address."""
         return samples.nutanix_cluster(**{"prism": {"url": self.prism}, "namespace": self.id} | changes)
 
+    def set_prism_logins(self, password=samples.CANARY):
+        """CAPX's login and the add-ons', which have one password."""
+        for name, username in ("prism", "admin"), ("addons", "addons"):
+            self.set({"gpufleet:credentials": {name: {"username": username}}})
+            self.set_secret(f"gpufleet:credentials.{name}.password", password)
+
     def edit_gcp(self, **changes):
         self.set({"gpufleet:gcpClusters": {"train": changes}})
 

@@ -84,8 +84,7 @@ def test_gaps_in_the_controllers_the_class_and_the_cloud(new_stack):
     stack = new_stack()
     stack.add_gcp_cluster(**NO_OPERATOR, machineDefaults={"image": "no-such-ubuntu-2404"})
     stack.set({"gpufleet:nutanixClusters": {"edge": stack.nutanix_cluster()}})
-    stack.set_secret("gpufleet:credentials.prism.password", "not-a-password")
-    stack.set({"gpufleet:credentials": {"prism": {"username": "admin"}}})
+    stack.set_prism_logins("not-a-password")
     stack.cloud(disabled_apis=["compute.googleapis.com"], quota={"NVIDIA_L4_GPUS": 0})
     for label, version in ("cluster-api", "v1.12.8"), ("infrastructure-gcp", "v1.10.0"):
         stack.by_hand("create", "deployment", label, f"--image=registry.invalid/cluster-api:{version}")

@@ -7,7 +7,7 @@ from tests.releases import FORMAT_1
 
 @shared
 def stack(new_stack):
-    return upgrades.released_stack(new_stack, FORMAT_1)
+    return upgrades.released_stack(new_stack, FORMAT_1, holdUpgrade=True)
 
 
 def test_the_upgrade_replaces_no_worker_and_ends_no_job(stack):

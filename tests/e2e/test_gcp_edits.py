@@ -137,7 +137,7 @@ def test_a_new_management_kubeconfig_replaces_nothing(stack):
     for host in "127.0.0.1", "localhost":
         cluster["server"] = stack.api.url.replace("127.0.0.1", host)
         stack.set_secret("kubernetes:kubeconfig", json.dumps(kubeconfig))
-        assert stack.up().steps == {"update kubernetes management"}
+        assert stack.up().steps == {"update kubernetes management", "update Teardown train/teardown"}
 
 
 @pytest.mark.parametrize(

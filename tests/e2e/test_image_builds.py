@@ -71,7 +71,12 @@ def test_a_build_a_rerun_and_a_second_version(builds):
     steps = [{"nvidiaDriver": 580}, {"script": "setup.sh"}, {"upload": "motd", "to": "/etc/it's $HOME/motd"}]
     builds.edit(build={"steps": steps}, liveChecks=None)
     cluster = nutanix_cluster(
-        prism=builds.access, namespace=stack.id, wait=False, deletionProtection=False, liveChecks=None
+        prism=builds.access | {"addonCredentials": None},
+        allow=["shared-login"],
+        namespace=stack.id,
+        wait=False,
+        deletionProtection=False,
+        liveChecks=None,
     )
     install_class(stack.api, stack.id)
     stack.set({"gpufleet:nutanixClusters": {"edge": cluster | {"pools": {"gpu": {"imageRef": "node"}}}}})

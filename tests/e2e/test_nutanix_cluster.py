@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from sandbox.controllers import CRDS
-from sandbox.handle import CONTEXT
 from sandbox.processes import wait_for
 from tests import samples
 from tests.e2e.harness import CAPI, shared, with_class
@@ -50,8 +49,7 @@ def stack(new_stack):
         stack,
         **stack.nutanix_cluster(wait=False, storageContainer="s", pools={"cpu": {"replicas": 2}}),
     )
-    stack.set({"gpufleet:credentials": {"prism": {"username": "admin"}}})
-    stack.set_secret("gpufleet:credentials.prism.password", CANARY)
+    stack.set_prism_logins()
     stack.pulumi("up", "--yes")
     stack.api.patch(prism_secret(stack), {"metadata": {"finalizers": [FINALIZER]}})
     return stack
@@ -61,13 +59,15 @@ def test_the_password_arrives_intact_and_rotates_in_place(stack):
     uid, data = stack.secret("edge-pc-creds")
     assert json.loads(data["credentials"])[0]["data"]["prismCentral"]["password"] == CANARY
     stack.set_secret("gpufleet:credentials.prism.password", f"new-{CANARY}")
+    assert stack.up().steps == {"update SecretPatch edge/pc-creds"}
+    stack.set_secret("gpufleet:credentials.addons.password", f"new-{CANARY}")
     assert (
         stack.preview().steps
         == stack.up().steps
-        == {f"update SecretPatch edge/{role}" for role in ("pc-creds", "pc-creds-for-csi", "prism-login")}
+        == {f"update SecretPatch edge/{role}" for role in ("pc-creds-for-addons", "pc-creds-for-csi", "prism-login")}
     )
     assert stack.secret("edge-pc-creds")[0] == uid
-    assert stack.secret("edge-pc-creds-for-csi")[1] == {"key": f"{stack.id}.invalid:9440:admin:new-{CANARY}"}
+    assert stack.secret("edge-pc-creds-for-csi")[1] == {"key": f"{stack.id}.invalid:9440:addons:new-{CANARY}"}
     assert stack.up("--refresh").steps == set()
 
 
@@ -107,7 +107,8 @@ def test_the_endpoint_cannot_change_and_protection_holds(stack):
 def test_a_copy_of_the_stack_can_neither_take_the_cluster_over_nor_destroy_it(stack, new_stack):
     objects, before, copy = stack.objects(), pools(stack), new_stack(name="copy")
     cluster = stack.nutanix_cluster(wait=False, deletionProtection=False)
-    copy.set(samples.config(nutanixClusters={"edge": cluster}) | {"kubernetes:context": CONTEXT})
+    edit(copy, **cluster)
+    copy.set_prism_logins()
     assert "belongs to the entry edge of the stack organization/gpufleet/test" in copy.up(ok=False).output
     copy.destroy()
     # The controllers may still be adding objects of their own.
@@ -174,9 +175,8 @@ def test_destroy_takes_the_cluster_first_names_a_blocking_finalizer_and_resumes(
 
 def test_status_names_a_missing_cluster_class(new_stack):
     stack = new_stack()
-    stack.set(
-        samples.config(nutanixClusters={"edge": stack.nutanix_cluster(wait=False)}) | {"kubernetes:context": CONTEXT}
-    )
+    edit(stack, **stack.nutanix_cluster(wait=False))
+    stack.set_prism_logins()
     stack.up()
     stack.wait_for_finding("missing-cluster-class")
 
@@ -186,6 +186,7 @@ def callers_args(stack):
         "namespace": stack.id,
         "kubernetes_version": "v1.36.8",
         "prism": {"url": stack.prism},
+        "allow": ["shared-login"],
         "control_plane_endpoint": {"host": "10.0.0.50"},
         "machine_defaults": {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": "v1.36.8"},
         **dict.fromkeys(("wait", "live_checks", "deletion_protection"), False),

@@ -12,19 +12,20 @@ from tests.e2e.harness import ZONE, with_class
 
 # This is the program of format 1, which its users keep when they upgrade the library.
 FIRST_PROGRAM = "from gpufleet import stack\n\nstack.declare()\n"
-LIMITED = ["devstorage.read_only", "logging.write", "monitoring.write"]
+LIMITED = ["logging.write", "monitoring.write"]
 
 
-def released_stack(new_stack, commit):
+def released_stack(new_stack, commit, **gpu_pool):
     """A protected cluster on each cloud, with no `edition`, and a Job that holds the one GPU."""
     stack = new_stack(prepare=with_class, program=FIRST_PROGRAM)
     pools = {
-        "gpu": {"sharing": {"timeSlices": 2}, "provisioning": "spot"},
+        "gpu": {"sharing": {"timeSlices": 2}, "provisioning": "spot", **gpu_pool},
         "cpu": {"zones": [ZONE], "autoscaling": {"min": 1, "max": 2}},
     }
     defaults = {"controlPlane": None, "liveChecks": None}
     stack.add_gcp_cluster(pools=pools, **defaults, deletionProtection=True, createTimeoutSeconds=600)
     edge = stack.nutanix_cluster(namespace=stack.id, wait=False, deletionProtection=False)
+    del edge["prism"]["addonCredentials"]
     stack.set({"gpufleet:nutanixClusters": {"edge": edge}, "gpufleet:credentials": {"prism": {"username": "admin"}}})
     stack.set_secret("gpufleet:credentials.prism.password", samples.CANARY)
     with stack.on_release(commit):
@@ -83,7 +84,8 @@ def assert_new_nodes_are_mended_and_renew_rolls_one_pool(stack):
     before = what_runs(stack)
     stack.scale("train-cpu-a", 2)
     (new,) = wait_for("a new VM", lambda: stack.vms("train-cpu").keys() - before["VMs"].keys())
-    assert scopes_of(stack.vms()[new]) == LIMITED
+    # Jobs may rely on reading buckets, so that scope goes only with a roll.
+    assert scopes_of(stack.vms()[new]) == ["devstorage.read_only", *LIMITED]
     exposed = " ".join(each["detail"] for each in stack.findings() if each["cause"] == "kept-back")
     assert all(name in exposed for name in before["VMs"]) and new not in exposed
     others, old = machines(stack, ("train-gpu", "train-control-plane")), machines(stack, "train-cpu")

@@ -77,7 +77,8 @@ def test_a_patch_of_a_kind_that_it_lacks_is_refused(command):
 def test_diff_says_what_rolls_and_what_is_refused(command):
     edited = varied(CLUSTER, {"address": "10.0.0.8", "pools": {"work": {"size": "large"}}})
     report = command("diff", {"lab": CLUSTER}, {"lab": edited})
-    assert [(each["actions"], each["reasons"]) for each in report["changes"]] == [(["roll"], ["size: small -> large"])]
+    (change,) = report["changes"]
+    assert (change["actions"], change["reasons"]) == (["roll"], ["pools.work.size: none -> large"])
     assert [each["rule"] for each in report["refused"]] == ["immutable"]
 
 

@@ -311,4 +311,4 @@ def test_an_image_beside_carens_lookup_is_refused():
 
 
 def test_a_pool_that_leaves_a_retained_cluster_is_not_said_to_be_deleted():
-    assert actions(train(retainOnDelete=True), train(retainOnDelete=True, pools={"md-0": None})) == {"md-0": ["update"]}
+    assert actions(train(retainOnDelete=True), train(retainOnDelete=True, pools={"md-0": None})) == {"md-0": ["loosen"]}

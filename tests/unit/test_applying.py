@@ -156,7 +156,7 @@ def test_a_held_pool_is_priced_and_budgeted_as_the_machine_that_it_runs(cli, tmp
     assert live.up(within(64, SMALL)).rolled == set()
     files = [tmp_path / "old.yaml", tmp_path / "new.yaml"]
     for file, pool in zip(files, (H100, SMALL), strict=True):
-        file.write_text(json.dumps({"config": within(32, pool)}))
+        file.write_text(json.dumps({"config": within(32, pool) | {"gpufleet:credentials": {}}}))
     ran = cli("diff", *files)
     assert ran.code == 1 and "64 GPUs of 32 GPUs" in ran.out
     assert "Held pools may run other machines" in cli("cost", files[1]).out

@@ -4,10 +4,19 @@ import pytest
 
 from gpufleet.capi.scaling import MAX_SIZE, MIN_SIZE
 from tests import mocks
-from tests.samples import NUTANIX_MACHINE, PRISM, checked, config, gcp_cluster, nutanix_cluster, valid, write_stack
+from tests.samples import (
+    NUTANIX_VM,
+    checked,
+    config,
+    gcp_cluster,
+    nutanix_cluster,
+    valid,
+    varied,
+    write_stack,
+)
 
 A = "us-central1-a"
-ON_PRISM = {"prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40", "count": 2}, "liveChecks": False}
+ON_PRISM = {**NUTANIX_VM, "gpu": {"name": "Ampere 40", "count": 2}, "liveChecks": False}
 TEMPLATE = {"t": {"gpu": {"type": "l4", "count": 2}}}
 
 
@@ -57,7 +66,7 @@ def errors(budget, **sections):
         (group(autoscaling={"min": 1, "max": 5}), 10),
         ({"nutanixClusters": {"c": nutanix_cluster(pools={"gpu": {"replicas": 3}})}}, 3),
         ({"nutanixVms": {"desk": ON_PRISM}}, 2),
-        ({"nutanixImages": {"image": {**ON_PRISM, "build": {}}}}, 2),
+        ({"nutanixImages": {"image": varied(ON_PRISM, {"allow": None, "build": {}})}}, 2),
         (pool(replicas=3) | group(replicas=2) | {"nutanixVms": {"desk": ON_PRISM}}, 9),
     ],
 )

@@ -174,10 +174,10 @@ def test_three_mistakes_of_three_kinds_come_at_once():
 
 
 def test_a_colon_in_the_password_is_refused_only_with_csi_and_never_shown():
-    credentials = {"prism": {"username": "admin", "password": f"{CANARY}:"}}
+    credentials = {name: {"username": name, "password": f"{CANARY}:"} for name in ("prism", "addons")}
     assert not checked(nutanixClusters={"c": nutanix_cluster()}, credentials=credentials)[1].failed
     report = checked(nutanixClusters={"c": nutanix_cluster(storageContainer="s")}, credentials=credentials)[1]
-    assert problems(report) == {("nutanixClusters.c.prism.credentials", "credentials")}
+    assert problems(report) == {("nutanixClusters.c.prism.addonCredentials", "credentials")}
     assert "canary" not in str(report.problems)
 
 

@@ -2,13 +2,15 @@ import importlib.metadata
 import json
 import re
 import shlex
+from types import SimpleNamespace
 
 import pytest
 import typer
 import yaml
 
 from gpufleet.cli import build_app
-from tests.samples import IMAGE, NUTANIX_MACHINE, PRISM, gcp_cluster, nutanix_cluster, write_stack
+from gpufleet.cli.render import render
+from tests.samples import IMAGE, NUTANIX_MACHINE, NUTANIX_VM, PRISM, gcp_cluster, nutanix_cluster, write_stack
 
 A, B = "us-central1-a", "us-central1-b"
 
@@ -40,9 +42,11 @@ def test_a_wrong_call_exits_with_2(cli, arguments):
 
 
 def test_render_redacts_every_secret_and_keeps_problems_off_stdout(cli, stack):
-    code, out, err = cli("render", stack(nutanixClusters={"edge": nutanix_cluster(storageContainer="s")}))
+    addons = {"gpuOperator": {"values": {"apiToken": "in-the-file"}}}
+    entry = nutanix_cluster(storageContainer="s", addons=addons)
+    code, out, err = cli("render", stack(nutanixClusters={"edge": entry}))
     secrets = [body["stringData"] for body in yaml.safe_load_all(out) if body["kind"] == "Secret"]
-    assert (code, secrets) == (0, [{"credentials": "[secret]"}, {"key": "[secret]"}, {"manifest.yaml": "[secret]"}])
+    assert (code, secrets) == (0, [{key: "[secret]"} for key in ("credentials", "credentials", "key", "manifest.yaml")])
     assert "plain-secret" in err and "canary" not in out + err
 
 
@@ -79,7 +83,7 @@ def test_diff_says_which_pool_rolls_why_and_how_many_gpus_it_needs_spare(diff):
     report = diff(train(pools=pools), train(pools=pools | {"gpu": pools["gpu"] | {"gpu": {"count": 2}}}))
     (change,) = report["changes"]
     assert (change["name"], change["actions"], change["spareGpus"]) == ("train/gpu", ["roll"], 4)
-    assert change["reasons"] == ["instanceType: g2-standard-4 -> g2-standard-24", "guestAccelerators.count: 1 -> 2"]
+    assert change["reasons"] == ["pools.gpu.gpu.count: none -> 2"]
     assert report["cost"]["after"]["hourly"]["max"] > report["cost"]["before"]["hourly"]["max"]
 
 
@@ -171,8 +175,8 @@ def test_diff_says_what_happens_to_a_vm_and_to_each_kind_of_image(diff):
     def fleet(count):
         imported = {"prism": PRISM, "url": f"https://images.invalid/{count}.img", "checksum": str(count) * 64}
         built = {"prism": PRISM, **NUTANIX_MACHINE, "build": {"steps": [{"run": f"echo {count}"}]}}
-        vms = {"desk": {"prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40", "count": count}}}
-        vms["plain"] = {"prism": PRISM, **NUTANIX_MACHINE}
+        vms = {"desk": {**NUTANIX_VM, "gpu": {"name": "Ampere 40", "count": count}}}
+        vms["plain"] = NUTANIX_VM
         return {"nutanixImages": {"a": imported, "b": built}, "nutanixVms": vms}
 
     changes = {change["name"]: change for change in diff(fleet(1), fleet(2))["changes"]}
@@ -180,7 +184,7 @@ def test_diff_says_what_happens_to_a_vm_and_to_each_kind_of_image(diff):
     assert actions == {"a (image)": ["import"], "b (image)": ["build"], "desk": ["update"]}
     assert changes["desk"]["reasons"] == [
         "gpu.count: 1 -> 2",
-        "gpu.count: applied with the VM powered off, and no guest shutdown",
+        "gpu.count: needs the VM off, and `pulumi up` refuses to cut its power, so shut its guest down first",
     ]
 
 
@@ -220,3 +224,13 @@ def test_every_commands_help_has_an_example_of_it_that_parses():
         words = shlex.split(command.epilog.removeprefix("Example: gpufleet ").partition(" > ")[0])
         assert words[: len(names)] == names
         command.make_context(names[-1], words[len(names) :])
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_render_never_holds_its_whole_output(stack, monkeypatch, flags):
+    pools = {f"p{number}": {"zones": [A]} for number in range(20)}
+    file = stack(**train(pools=pools, machineDefaults={"metadata": {"note": "x" * 100_000}}))
+    sizes = []
+    monkeypatch.setattr("sys.stdout", SimpleNamespace(write=lambda text: sizes.append(len(text))))
+    render(file, as_json=bool(flags))
+    assert sum(sizes) > 2_000_000 and max(sizes) < 200_000

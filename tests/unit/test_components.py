@@ -224,13 +224,13 @@ def test_the_program_refuses_a_bad_stack_before_its_first_resource(values, secre
 
 
 def test_the_program_logs_each_warning_once():
-    result = mocks.run_stack(
-        config(gcpClusters={"a": gcp_cluster(pools={"gpu": {"gpu": {"type": "t4"}}})}), secret_keys=[]
-    )
-    assert [warning.partition(":")[0] for warning in result.warnings] == [
-        "credentials.prism.password",
-        "gcpClusters.a.pools.gpu.gpu.type",
-    ]
+    result = mocks.run_stack(config(gcpClusters={"a": gcp_cluster(pools={"gpu": {"gpu": {"type": "t4"}}})}))
+    assert [warning.partition(":")[0] for warning in result.warnings] == ["gcpClusters.a.pools.gpu.gpu.type"]
+
+
+def test_the_program_refuses_a_password_in_clear_text():
+    with pytest.raises(gpufleet.FleetError, match=r"pulumi config set --secret --path 'gpufleet:credentials\.prism"):
+        mocks.run_stack(config(gcpClusters={"a": gcp_cluster()}), secret_keys=[])
 
 
 def test_the_host_reports_keys_as_other_languages_spell_them():

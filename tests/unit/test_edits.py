@@ -16,12 +16,12 @@ from gpufleet.checks.names import Version
 from gpufleet.checks.report import Report
 from gpufleet.config.stack_config import StackConfig
 from gpufleet.fleet.check import check_fleet
+from gpufleet.machines.differences import differences
 from gpufleet.values.trees import value_at
 from tests import mocks
 from tests.samples import (
     IMAGE,
-    NUTANIX_MACHINE,
-    PRISM,
+    NUTANIX_VM,
     changes_between,
     checked,
     config,
@@ -145,7 +145,7 @@ def group(**changes):
 
 
 def vm(**changes):
-    return {"nutanixVms": {"v": varied({"prism": PRISM, **NUTANIX_MACHINE, "liveChecks": False}, changes)}}
+    return {"nutanixVms": {"v": varied({**NUTANIX_VM, "liveChecks": False}, changes)}}
 
 
 def stack(sections):
@@ -192,7 +192,7 @@ NAMED_LIKE_THE_PLANE = {"pools": {"control-plane": {"zones": [A]}}}
             nutanix(**pool(gpu=A100, sharing={"migProfile": "1g.5gb"})),
             "c/gpu",
             "roll",
-            "all-1g.5gb",
+            "migProfile: none -> 1g.5gb",
         ),
         (nutanix(), nutanix(storageContainer="s"), "c/CAREN (add-ons)", "update", "next Kubernetes upgrade"),
         (
@@ -211,8 +211,8 @@ NAMED_LIKE_THE_PLANE = {"pools": {"control-plane": {"zones": [A]}}}
             "any further change of version",
         ),
         (group() | {"gcp:project": "a"}, group() | {"gcp:project": "b"}, "g", "replace", "project: a -> b"),
-        (group(), group(overrides={"waitForInstances": True}), "g", "update", "wait_for_instances"),
-        (group(), group(overrides={"allInstancesConfig": {"labels": {"a": "b"}}}), "g", "roll", "all_instances"),
+        (group(), group(overrides={"waitForInstances": True}), "g", "update", "waitForInstances"),
+        (group(), group(overrides={"allInstancesConfig": {"labels": {"a": "b"}}}), "g", "roll", "allInstancesConfig"),
         (vm(), vm(prism={"url": "other.invalid"}), "v", "update", "the same Prism Central"),
     ],
 )
@@ -223,11 +223,9 @@ def test_diff_says_what_follows(old, new, name, action, words):
 
 def test_a_harmless_change_is_listed_apart_and_two_long_texts_show_where_they_differ():
     (change,) = changes_between(stack(gcp()), stack(gcp(**pool(rollout={"maxSurge": 2}))))
-    assert (change.actions, change.reasons) == ([], ["maxSurge: 1 -> 2"])
-    old, new = (
-        stack(gcp(**pool(labels={"a.nvidia.com/long": "x" * 60, "z.nvidia.com/last": last}))) for last in ("one", "two")
-    )
-    assert "last=one -> " in changes_between(old, new)[0].reasons[0]
+    assert (change.actions, change.reasons) == ([], ["pools.gpu.rollout.maxSurge: none -> 2"])
+    old, new = (stack(gcp(**pool(metadata={"note": f"{'x' * 200}-last-{last}"}))) for last in ("one", "two"))
+    assert "last-one -> " in changes_between(old, new)[0].reasons[0]
 
 
 @pytest.mark.parametrize(
@@ -351,5 +349,5 @@ def test_diff_says_what_renew_may_need_and_nothing_while_the_pool_is_held():
 
 
 def test_a_whole_object_that_goes_is_named_and_not_spelt_out():
-    (change,) = changes_between(stack(gcp()), stack(gcp(controlPlane={"healthCheck": False})))
-    assert change.reasons == ["healthCheck is removed"]
+    old, new = ({"healthCheck": {"apiVersion": "v1", "kind": "A"}}, {})
+    assert list(map(str, differences(old, new))) == ["healthCheck is removed"]

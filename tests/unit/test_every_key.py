@@ -1,4 +1,7 @@
-"""Each key has its effect in every place that takes it. A key that is accepted and does nothing fails here."""
+"""Each key has its effect in every place that takes it. A key that is accepted and does nothing fails here.
+
+So does one that changes what is declared, and that `diff` does not show.
+"""
 
 import copy
 import json
@@ -12,7 +15,7 @@ from gpufleet.fleet.schema import stack_schema
 from tests import samples
 from tests.key_effects import EFFECTS, SHA256, A
 from tests.recorder import record
-from tests.samples import NUTANIX_MACHINE, PRISM, checked, config, varied
+from tests.samples import NUTANIX_MACHINE, PRISM, changes_between, checked, config, refusals_between, varied
 
 ON_PRISM = {"prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40"}, "liveChecks": False}
 # An adopted pool would take CAPG's default disk, which a G2 cannot boot from.
@@ -24,11 +27,11 @@ ENTRIES = {
     "gcpClusters": samples.gcp_cluster(pools={"gpu": None}, machineDefaults=ON_A_G2) | {"pools": {"gpu": {}}},
     "nutanixImages": {**ON_PRISM, "build": {}},
     "nutanixClusters": samples.nutanix_cluster(machineDefaults={"gpu": {"name": "Ampere 40"}}) | {"pools": {"gpu": {}}},
-    "nutanixVms": ON_PRISM,
+    "nutanixVms": {**ON_PRISM, "allow": ["unverified-tls"]},
 }
 OTHERS = {
     "gcpAccess": {"other": ENTRIES["gcpAccess"]},
-    "gcpTemplates": {"other": ENTRIES["gcpTemplates"]},
+    "gcpTemplates": {"other": ENTRIES["gcpTemplates"] | {"extraDisks": [{"sizeGib": 10}]}},
     "nutanixImages": {
         "other": {
             "prism": PRISM,
@@ -42,6 +45,7 @@ OTHERS = {
 BY_NAME = ("pools", "failureDomains", "charts")
 CREDENTIALS = {
     "prism": {"username": "admin", "password": "password"},
+    "addons": {"username": "addons", "password": "password"},
     "other": {
         "username": "a",
         "password": "canary-password",
@@ -85,7 +89,7 @@ def inside(entry, path):
 
 
 def observed(section, entry):
-    """What is reported and declared, as one text with no quotes in it."""
+    """The fleet, and what is reported and declared."""
     others = OTHERS if any(key in str(entry) for key in ("accessRef", "templateRef", "imageRef")) else {}
     sections = {**others, section: {**others.get(section, {}), "x": entry}, "credentials": CREDENTIALS}
     fleet, report = checked(**sections)
@@ -98,12 +102,19 @@ def observed(section, entry):
 
     if not report.failed:
         seen["asks_cloud"] = any(each.asks_cloud for each in fleet.entries if each.name == "x")
-        # These act only on what is live. `test_upgrades.py` and `test_readiness.py` hold what they do there.
+        # These act only on what is live. The tests of upgrades, readiness, teardown and orders hold what they do.
+        seen["on_destroy"] = [each.settings.volumes_on_destroy for each in fleet.clusters]
+        seen["batch"] = [each.plan.batch for each in fleet.entries if each.section.key == "gcpGroups"]
         seen["waits"] = all(each.settings.wait for each in fleet.clusters)
         seen["renew"] = [each.renew for entry in fleet.entries for each in entry.machine_sets() if each.renew]
         seen["declared"] = record(
             config(**sections), ".", ["gpufleet.fleet.check.Fleet.check_live"], placement=placement
         )
+    return fleet, seen
+
+
+def as_text(seen):
+    """One text, with no quotes in it."""
     return re.sub(
         r'\\*"( ?): ?|\\*"',
         lambda found: ":" * (found[1] is not None),
@@ -130,5 +141,8 @@ def test_the_key_has_its_effect(key):
     if not effect.has_gpu:
         without.get("machineDefaults", without).pop("gpu", None)
     inside(with_it := copy.deepcopy(without), path[:-1])[path[-1]] = effect.value
-    assert re.search(effect.shows, after := observed(section, with_it), re.DOTALL), after[:1500]
-    assert not re.search(effect.shows, observed(section, without), re.DOTALL)
+    (old, before), (new, after) = observed(section, without), observed(section, with_it)
+    assert re.search(effect.shows, as_text(after), re.DOTALL), as_text(after)[:1500]
+    assert not re.search(effect.shows, as_text(before), re.DOTALL)
+    if "declared" in before and "declared" in after and before["declared"] != after["declared"]:
+        assert changes_between(old, new) or refusals_between(old, new), "`diff` is silent about this edit"

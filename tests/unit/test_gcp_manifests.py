@@ -40,8 +40,7 @@ def test_each_zone_gets_a_deployment_and_its_own_accelerator_url():
             "serviceAccounts": {
                 "email": "default",
                 "scopes": [
-                    f"https://www.googleapis.com/auth/{scope}"
-                    for scope in ("devstorage.read_only", "logging.write", "monitoring.write")
+                    f"https://www.googleapis.com/auth/{scope}" for scope in ("logging.write", "monitoring.write")
                 ],
             },
             "guestAccelerators": [
@@ -167,7 +166,10 @@ def test_the_driver_can_come_from_the_image_and_values_can_be_merged_in():
 
 
 def test_every_addon_has_an_off_switch():
-    addons = {name: {"enabled": False} for name in ("cloudController", "cni", "gpuOperator", "gpuHealth", "autoscaler")}
+    addons = {
+        name: {"enabled": False}
+        for name in ("cloudController", "cni", "gpuOperator", "gpuHealth", "metadataGuard", "autoscaler")
+    }
     fleet = with_pool({"addons": addons}, autoscaling={"min": 0, "max": 1})
     programs = ("HelmChartProxy", "ClusterResourceSet", "Deployment")
     assert [item.name for item in fleet.clusters[0].objects if item.kind in programs] == ["train-node-steward"]

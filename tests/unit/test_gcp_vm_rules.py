@@ -141,7 +141,7 @@ def test_the_probes_are_admitted_where_overrides_put_the_vms():
 @pytest.mark.parametrize(
     ("template", "old", "new", "said"),
     [
-        (FLEX, {"resizeRequest": False}, {}, "a new resize request asks for 1 VMs"),
+        (FLEX, {"resizeRequest": False}, {}, "a resize request asks for as many of its 1 VMs"),
         (GB200, {"workloadPolicy": "a"}, {"workloadPolicy": "b"}, "resize it to 0 first"),
     ],
 )

@@ -296,7 +296,10 @@ def test_our_own_pools_come_back_with_their_zones_and_defaults():
     (ours,) = valid(gcpClusters={"train": gcp_cluster(pools={"gpu": pool})}).clusters
     entry = imported(ours.bodies)[GCP]["train"]
     assert entry["adopt"] == {"defaults": True, "pools": {"gpu": {"defaults": True}}}
-    assert entry["pools"]["gpu"].keys() <= {"machineType", "labels", *pool}
+    assert entry["pools"]["gpu"].keys() <= {"machineType", "labels", "patches", *pool}
+    # An adopted cluster installs no metadata guard unasked, so that guard's one line of the bootstrap is a patch.
+    (patch,) = entry["pools"]["gpu"]["patches"]
+    assert list(patch["merge"]["spec"]["template"]["spec"]) == ["bootCommands"]
 
 
 def under_other_names(objects):

@@ -8,7 +8,7 @@ import yaml
 import gpufleet
 from gpufleet.config.stack_file import read_stack_file
 from tests import mocks
-from tests.samples import gcp_cluster, nutanix_cluster
+from tests.samples import ENCRYPTED, gcp_cluster, nutanix_cluster
 
 STACK = "Pulumi.dev.yaml"
 
@@ -59,19 +59,27 @@ def test_a_null_unsets_an_entry_a_pool_and_what_machine_defaults_would_then_give
 
 def test_every_way_in_gives_what_one_file_would(write, cli):
     cluster = nutanix_cluster(storageContainer="s")
+    addons = {"username": "c", "password": ENCRYPTED}
     whole = write(
         "Pulumi.whole.yaml",
         nutanixClusters={"edge": cluster},
-        credentials={"prism": {"username": "a", "password": "b"}},
+        credentials={"prism": {"username": "a", "password": ENCRYPTED}, "addons": addons},
     )
     write("base.yaml", nutanixClusters={"edge": nutanix_cluster()}, credentials={"prism": {"username": "a"}})
     split = write(
         STACK,
         "base.yaml",
         nutanixClusters={"edge": {"storageContainer": "s"}},
-        credentials={"prism": {"password": "b"}},
+        credentials={"prism": {"password": ENCRYPTED}, "addons": addons},
     )
-    piped = json.dumps({key: {"value": json.dumps(value), "objectValue": value} for key, value in split.items()})
+    # Pulumi hands its configuration on decrypted.
+    whole, split = (json.loads(json.dumps(each).replace(json.dumps(ENCRYPTED), '"b"')) for each in (whole, split))
+    piped = json.dumps(
+        {
+            key: {"value": json.dumps(value), "objectValue": value, "secret": key.endswith("credentials")}
+            for key, value in split.items()
+        }
+    )
     expected = cli("render", "Pulumi.whole.yaml").out
     assert "storageContainer: s" in expected
     assert cli("render", STACK).out == cli("render", "-", stdin=piped.encode()).out == expected

@@ -32,8 +32,8 @@ def stack_in(folder):
 
 
 def with_password(folder):
-    with (file := folder / "Pulumi.dev.yaml").open("a") as stack:
-        stack.write("      password: {secure: v1:a:b}\n")
+    file = folder / "Pulumi.dev.yaml"
+    file.write_text(re.sub(r"( +)username: .*\n", r"\g<0>\1password: {secure: v1:a:b}\n", file.read_text()))
     return file
 
 

@@ -7,7 +7,18 @@ import pytest
 from gpufleet.nutanix.image.job import BuildJob
 from gpufleet.nutanix.image.resource import ImageBuilder
 from tests import mocks
-from tests.samples import NUTANIX_MACHINE, PRISM, checked, config, entry, nutanix_cluster, problems, valid, varied
+from tests.samples import (
+    NUTANIX_MACHINE,
+    NUTANIX_VM,
+    PRISM,
+    checked,
+    config,
+    entry,
+    nutanix_cluster,
+    problems,
+    valid,
+    varied,
+)
 
 SHA256 = "ab" * 32
 IMPORTED = {"prism": PRISM, "kubernetesVersion": "1.36.8", "url": "https://images.invalid/a.qcow2", "checksum": SHA256}
@@ -123,7 +134,7 @@ def test_the_kind_of_module_is_held_to_every_card_that_uses_the_image(gpu, modul
     images["node"] = varied(BUILT, {"image": None, "imageRef": "base"})
     pool = {"imageRef": "node", "gpu": {"name": None} | gpu}
     cluster = nutanix_cluster(driver={"source": "image"}, pools={"gpu": pool})
-    vm = varied({"prism": PRISM, **NUTANIX_MACHINE}, {"image": None, "imageRef": "base", "gpu": gpu})
+    vm = varied(NUTANIX_VM, {"image": None, "imageRef": "base", "gpu": gpu})
     report = checked(nutanixImages=images, nutanixClusters={"edge": cluster}, nutanixVms={"desk": vm})[1]
     faults = {("nutanixClusters.edge.pools.gpu.imageRef", "kernel-modules"), ("nutanixVms.desk.imageRef", "vm-driver")}
     assert problems(report) == (set() if runs else faults)
@@ -135,7 +146,7 @@ def test_the_kind_of_module_is_held_to_every_card_that_uses_the_image(gpu, modul
 )
 def test_a_driver_that_cannot_run_is_a_doubt_since_a_later_step_may_replace_it(changes, severity):
     vgpu = {"image": None, "imageRef": "base", "gpu": {"name": "NVIDIA A40-4Q", "mode": "vgpu"}}
-    vm = varied({"prism": PRISM, **NUTANIX_MACHINE}, vgpu | changes)
+    vm = varied(NUTANIX_VM, vgpu | changes)
     report = checked(nutanixImages={"base": with_driver()}, nutanixVms={"desk": vm})[1]
     assert ("nutanixVms.desk.imageRef", "vm-driver") in problems(report, severity)
 

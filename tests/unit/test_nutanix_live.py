@@ -20,7 +20,7 @@ from gpufleet.nutanix.prism.client import NotFoundError, Prism, TransientError
 from sandbox.prism.api import Fault
 from sandbox.prism.hardware import A40_1Q, Element
 from tests import mocks
-from tests.samples import NUTANIX_MACHINE, checked, config, entry, nutanix_cluster, varied, write_stack
+from tests.samples import NUTANIX_MACHINE, NUTANIX_VM, checked, config, entry, nutanix_cluster, varied, write_stack
 
 A40 = {"name": "Ampere 40"}
 
@@ -38,7 +38,7 @@ def cluster(prism, **pool):
 
 
 def vm(prism, **changes):
-    return {"nutanixVms": {"desk": {"prism": access(prism), **NUTANIX_MACHINE, "gpu": A40, **changes}}}
+    return {"nutanixVms": {"desk": {**NUTANIX_VM, "prism": access(prism), "gpu": A40, **changes}}}
 
 
 def live(prism, **sections):
@@ -117,7 +117,7 @@ def test_a_prism_that_cannot_be_asked_is_neither_a_wrong_name_nor_a_full_cluster
     prism.faults += [fault] if fault else []
     (problem,) = live(
         prism,
-        **vm(prism) | {"nutanixVms": {"desk": {**NUTANIX_MACHINE, "prism": access(prism, **changes)}}},
+        **vm(prism) | {"nutanixVms": {"desk": {**NUTANIX_VM, "prism": access(prism, **changes)}}},
     )
     assert problem.startswith("warning") and reason in problem and prism.password not in problem
     assert capfd.readouterr() == ("", "")
@@ -148,6 +148,7 @@ def test_from_python_the_check_waits_for_a_secret_password(prism, as_in_a_real_r
         machine = {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": NUTANIX_MACHINE["image"]}
         args = {
             "prism": {"url": prism.url, "ca_bundle": prism.ca_bundle, "credentials": credentials},
+            "allow": ["shared-login"],
             "kubernetes_version": "v1.36.8",
             "control_plane_endpoint": {"host": "10.0.0.50"},
             "machine_defaults": machine,
@@ -351,11 +352,13 @@ def test_cards_that_serve_vgpus_are_not_free_however_prism_lists_the_model(prism
     assert "held by desktop" in live(prism, **cluster(prism, replicas=4))[0]
 
 
-def test_one_prism_element_that_refuses_does_not_end_the_listing(prism, tmp_path, cli):
+def test_one_prism_element_that_refuses_does_not_end_the_listing(prism, tmp_path, cli, monkeypatch):
+    monkeypatch.setenv("NUTANIX_PASSWORD", prism.password)
     esxi = Element.with_cards("esxi", [0])
     esxi.refuses_gpu_calls = True
     prism.state.elements.insert(0, esxi)
-    stack = write_stack(tmp_path / "stack.yaml", credentials=login(prism), **vm(prism))
+    credentials = {"prism": {"username": prism.username, "password": {"secure": "opaque"}}}
+    stack = write_stack(tmp_path / "stack.yaml", credentials=credentials, **vm(prism))
     code, out, error = cli("gpus", "nutanix", stack, "--json")
     assert code == 0 and len(json.loads(out)["gpus"]) == 2 and "the GPUs of esxi could not be listed" in error
     del prism.state.elements[1]

@@ -32,9 +32,9 @@ def test_the_whole_cluster_of_carens_gpu_pull_request():
     assert json.loads(secrets.pop("edge-pc-creds")["credentials"]) == [
         {"type": "basic_auth", "data": {"prismCentral": LOGINS["prism"]}}
     ]
-    del secrets["edge-prism-login"]
+    del secrets["edge-prism-login"], secrets["edge-pc-creds-for-addons"]
     assert secrets == {
-        "edge-pc-creds-for-csi": {"key": f"prism.invalid:9440:prism:{CANARY}"},
+        "edge-pc-creds-for-csi": {"key": f"prism.invalid:9440:addons:{CANARY}"},
         "edge-dockerhub-credentials": LOGINS["hub"],
     }
     config = topology(fleet)["variables"][0]["value"]
@@ -135,7 +135,7 @@ def test_the_cloud_controller_and_csi_are_kept_on_the_current_login():
     fleet = rendered(storageContainer="default-container")
     ours = {body["metadata"]["name"]: body["stringData"] for body in bodies(fleet, "Secret")}
     assert login_copies(fleet) == {
-        "kube-system/nutanix-ccm-credentials": ours["edge-pc-creds"],
+        "kube-system/nutanix-ccm-credentials": ours["edge-pc-creds-for-addons"],
         "ntnx-system/nutanix-csi-credentials": ours["edge-pc-creds-for-csi"],
     }
     (applied,) = (each for each in bodies(fleet, "ClusterResourceSet") if "login" in each["metadata"]["name"])

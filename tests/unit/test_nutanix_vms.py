@@ -7,7 +7,7 @@ import pytest
 import gpufleet
 from gpufleet.checks.fields import fields_of
 from gpufleet.nutanix.vm.args import NutanixVmArgs
-from gpufleet.nutanix.vm.edits import EDITS, SET_AT_CREATION, Outcome
+from gpufleet.nutanix.vm.edits import EDITS, POWERED_OFF_FOR, SET_AT_CREATION, Outcome
 from gpufleet.values.wording import camel_case
 from scripts.nutanix_provider_facts import FACTS
 from tests import mocks
@@ -27,7 +27,13 @@ from tests.samples import (
 from tests.unit.test_nutanix_live import A40, access, login
 
 PROVIDER = json.loads(FACTS.read_text())
-BASE = {**NUTANIX_MACHINE, "gpu": A40, "dataDisks": [{"sizeGib": 50}], "categories": {"Env": "dev"}}
+BASE = {
+    **NUTANIX_MACHINE,
+    "allow": ["unverified-tls"],
+    "gpu": A40,
+    "dataDisks": [{"sizeGib": 50}],
+    "categories": {"Env": "dev"},
+}
 UNPROTECTED = {"deletionProtection": False}
 AN_EDIT_OF = {
     "vcpuSockets": {"vcpuSockets": 8},
@@ -91,9 +97,10 @@ def test_diff_says_what_an_edit_does_or_refuses_it(key):
     assert change.actions == ["update"]
     if EDITS[key].outcome is Outcome.REFUSED:
         assert [(each.dotted_path, each.rule) for each in refused] == [(f"nutanixVms.desk.{key}", "vm-edit")]
-        assert refusals_between(old, fleet(**AN_EDIT_OF[key], allow=["vm-edit"])) == []
+        assert refusals_between(old, fleet(**AN_EDIT_OF[key], allow=["vm-edit", "unverified-tls"])) == []
     else:
         assert refused == [] and f"{key}: {EDITS[key].outcome}" in "; ".join(change.reasons)
+        assert ("shut its guest down first" in str(change.reasons)) == (EDITS[key].outcome is not Outcome.RUNNING)
 
 
 def disks(*sizes):
@@ -223,20 +230,23 @@ def test_the_address_is_an_output(prism, learned, assigned, expected):
     def program():
         args = {"prism_element": "pe-1", "subnets": ["vlan-10"], "image": NUTANIX_MACHINE["image"]}
         endpoint = {"url": prism.url, "ca_bundle": prism.ca_bundle, "credentials": login(prism)["prism"]}
-        gpufleet.NutanixVm("desk", {"prism": endpoint, **args}).ip.apply(seen.append)
+        gpufleet.NutanixVm("desk", {"prism": endpoint, "allow": ["unverified-tls"], **args}).ip.apply(seen.append)
 
     mocks.run(program, stored={"desk": {"nics": [{"nicNetworkInfo": {"virtualEthernetNicNetworkInfo": network}}]}})
     assert seen == [expected]
 
 
 @pytest.fixture
-def preview_of_a_live_vm(run, prism, as_in_a_real_run):
-    """The VM in Prism is BASE, as Nutanix's client describes one."""
+def live_vm(prism, as_in_a_real_run):
+    """The UUID of a VM in Prism that is BASE, as Nutanix's client describes one."""
     kind, (image,) = "vmm.v4.ahv.config", prism.state.images
     source = {"reference": {"$objectType": f"{kind}.ImageReference", "imageExtId": image}}
-    uuid = prism.state.run_vm("desk", cards=1)
+    uuid, machine = prism.state.run_vm("desk", cards=1), entry(fleet(), "nutanixVms").plan.machine
     prism.state.vms[uuid] |= {
         "bootConfig": {"$objectType": f"{kind}.LegacyBoot"},
+        "numSockets": machine.vcpu_sockets,
+        "numCoresPerSocket": machine.vcpus_per_socket,
+        "memorySizeBytes": machine.memory_gib * 2**30,
         "disks": [
             {
                 "diskAddress": {"busType": "SCSI", "index": index},
@@ -245,7 +255,23 @@ def preview_of_a_live_vm(run, prism, as_in_a_real_run):
             for index, size, rest in [(1, 50, {}), (0, 40, {"dataSource": source})]
         ],
     }
-    return lambda changes, images=None: run(changes, images, preview=True, ids={"desk": uuid})
+    return uuid
+
+
+@pytest.fixture
+def preview_of_a_live_vm(run, live_vm):
+    return lambda changes, images=None: run(changes, images, preview=True, ids={"desk": live_vm})
+
+
+@pytest.fixture(params=[True, False], ids=["preview", "up"])
+def update(request, run, live_vm):
+    """Runs an edit of that VM. `declared` is the number of disks that the last run gave it."""
+
+    def update(changes, declared=2, **options):
+        stored = {"desk": {"uuid": live_vm, "diskCount": declared}}
+        return run(changes, preview=request.param, ids={"desk": live_vm}, stored=stored, **options)
+
+    return update
 
 
 def test_a_preview_holds_the_file_to_the_vm_in_prism(preview_of_a_live_vm, prism):
@@ -255,7 +281,9 @@ def test_a_preview_holds_the_file_to_the_vm_in_prism(preview_of_a_live_vm, prism
     for changes in {"image": other}, {"bootType": "uefi"}, {"gpu": vgpu}, disks(49):
         with pytest.raises(gpufleet.FleetError, match=f"nutanixVms.desk.{next(iter(changes))}"):
             preview_of_a_live_vm(changes)
-    assert "cannot change" in str(preview_of_a_live_vm({"image": other, "allow": ["vm-edit"]}).warnings)
+    assert "cannot change" in str(
+        preview_of_a_live_vm({"image": other, "allow": ["vm-edit", "unverified-tls"]}).warnings
+    )
 
 
 def test_a_vm_that_was_deleted_in_prism_is_named_with_the_way_on(preview_of_a_live_vm, prism):
@@ -269,6 +297,47 @@ def test_an_image_that_is_yet_to_be_made_is_another_image(preview_of_a_live_vm, 
         preview_of_a_live_vm({"image": None, "imageRef": "new", "bootType": "uefi"}, {"new": image})
 
 
-def test_a_disk_that_the_file_does_not_list_is_warned_of(preview_of_a_live_vm):
-    (warning,) = preview_of_a_live_vm({"dataDisks": None}).warnings
-    assert "more disks than this lists, of 50 GiB" in warning
+def test_a_disk_that_was_attached_in_prism_stops_the_run_before_the_provider_sees_it(update):
+    result = mocks.Result()
+    with pytest.raises(gpufleet.FleetError, match=r"SCSI disk 1 of 50 GiB.*disk-loss"):
+        update({"dataDisks": None}, declared=1, result=result)
+    assert result.of("VirtualMachineV2") == []
+    assert update({}, declared=1).one("VirtualMachineV2")
+
+
+def test_a_disk_that_the_file_drops_may_go(update):
+    assert len(update({"dataDisks": None}).one("VirtualMachineV2").inputs["disks"]) == 1
+
+
+@pytest.mark.parametrize("edit", [{"gpu": {"count": 2}}, {"vcpusPerSocket": 2}, {"memoryGib": 2}, {"vcpuSockets": 1}])
+def test_no_edit_cuts_a_running_vms_power(update, edit, prism, live_vm):
+    result = mocks.Result()
+    with pytest.raises(gpufleet.FleetError, match="shut its guest down first"):
+        update(edit, result=result)
+    assert result.of("VirtualMachineV2") == []
+    prism.state.vms[live_vm]["powerState"] = "OFF"
+    assert update(edit).one("VirtualMachineV2")
+
+
+def test_nor_does_an_override(run, live_vm):
+    known = {*POWERED_OFF_FOR, *(edit.input for edit in EDITS.values()), "cd_roms", "guest_tools"}
+    assert set(PROVIDER["powers_off_for"]) <= known
+    options = {"ids": {"desk": live_vm}}
+    options["stored"] = run({"overrides": {"numThreadsPerCore": 1}}, **options).outputs
+    run({"overrides": {"numThreadsPerCore": 1, "description": "new"}}, **options)
+    with pytest.raises(gpufleet.FleetError, match="cut its power to change overrides"):
+        run({"overrides": {"numThreadsPerCore": 2}}, **options)
+
+
+def test_an_edit_that_leaves_the_vm_off_says_so(run, prism, live_vm):
+    prism.state.vms[live_vm]["powerState"] = "OFF"
+    options = {"ids": {"desk": live_vm}, "stored": {"desk": {"uuid": live_vm, "diskCount": 2}}}
+    assert "the VM is off after this edit" in str(run({"vcpusPerSocket": 2}, **options).warnings)
+    assert run({}, **options).warnings == []
+
+
+def test_no_password_goes_through_the_provider_until_the_file_accepts_that():
+    vm = {**NUTANIX_MACHINE, "prism": PRISM}
+    assert problems(checked(nutanixVms={"desk": vm})[1]) == {("nutanixVms.desk.prism", "unverified-tls")}
+    for accepted in {"allow": ["unverified-tls"]}, {"prism": {"insecure": True}}:
+        assert not checked(nutanixVms={"desk": varied(vm, accepted)})[1].failed

@@ -154,7 +154,7 @@ def test_up_waits_for_this_content_of_a_manifest_and_names_a_refusal(section, tm
     (tmp_path / "a.yaml").write_text(NAMESPACE)
     fleet = cluster(section, **manifests("a.yaml"))
     wanted = replace(Wanted.by(fleet.clusters[0]), deployments=(), charts=())
-    (name,) = wanted.resource_sets.keys() - {"c-gpu-health"}
+    (name,) = wanted.resource_sets.keys() - {"c-gpu-health", "c-metadata-guard"}
     content = f"sha256:{hashlib.sha256(delivered(fleet).encode()).hexdigest()}"
 
     def seen(**recorded):

@@ -5,7 +5,15 @@ import pytest
 from gpufleet.gcp.args import Provisioning
 from gpufleet.gcp.hardware import hardware_named
 from gpufleet.gcp.prices import vm_price
-from tests.samples import GCP, NUTANIX, NUTANIX_MACHINE, PRISM, gcp_cluster, nutanix_cluster, valid, write_stack
+from tests.samples import (
+    GCP,
+    NUTANIX,
+    NUTANIX_VM,
+    gcp_cluster,
+    nutanix_cluster,
+    valid,
+    write_stack,
+)
 
 A = "us-central1-a"
 H200 = {"gpu": {"type": "h200"}, "zones": ["us-central1-b"], "provisioning": "spot"}
@@ -98,7 +106,7 @@ def test_a_stated_price_is_the_closest_one(stated, price):
 
 
 def test_nutanix_cards_have_the_price_that_the_stack_states():
-    vm = {"prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40", "count": 2}}
+    vm = {**NUTANIX_VM, "gpu": {"name": "Ampere 40", "count": 2}}
     sections = {NUTANIX: {"c": nutanix_cluster()}, "nutanixVms": {"desk": vm}}
     assert lines(**sections)["desk"].hourly(1) is None
     priced = lines(**sections, prices={"hourly": {"Ampere 40": 1.5, "nutanix-vm": 0.25}})
@@ -106,7 +114,7 @@ def test_nutanix_cards_have_the_price_that_the_stack_states():
 
 
 def test_a_cards_price_counts_without_its_vms_and_a_vms_is_not_whole_without_its_cards():
-    vms = {"desk": {"prism": PRISM, **NUTANIX_MACHINE, "gpu": {"name": "Ampere 40", "count": 2}}}
+    vms = {"desk": {**NUTANIX_VM, "gpu": {"name": "Ampere 40", "count": 2}}}
     cards, vm = (valid(nutanixVms=vms, prices={"hourly": {key: 1.5}}).cost for key in ("Ampere 40", "nutanix-vm"))
     assert (cards.hourly("max"), cards.unpriced, cards.most_gpus) == (3, [], 2)
     assert [line.name for line in cards.lines if not line.price] == ["desk (without its cards)"]
@@ -176,7 +184,7 @@ def test_entries_of_one_name_in_two_sections_are_compared_apart(cli, tmp_path):
         {
             "gcpTemplates": {"t": template},
             "gcpGroups": {"w": {"templateRef": "t", "zones": H200["zones"], "replicas": replicas}},
-            "nutanixVms": {"w": {"prism": PRISM, **NUTANIX_MACHINE}},
+            "nutanixVms": {"w": NUTANIX_VM},
         }
         for replicas in (1, 51)
     )

@@ -84,12 +84,14 @@ def test_a_wrong_commit_or_name_is_never_taken_for_a_new_file(repository, cli, r
     assert (code, out) == (2, "") and said in err
 
 
-def test_a_broken_base_does_not_block_the_edit_that_mends_it(repository, cli):
+def test_a_comparison_that_could_not_be_made_is_no_pass_and_names_the_bases_error(repository, cli):
     repository.write(STACK, stack(3))
     assert "has errors" in (broken := cli("diff", "--base", "main", STACK, "--format", "markdown")).out
     repository.commit()
     repository.write(STACK, stack())
-    assert (broken.code, cli("diff", "--base", "main", STACK).code) == (1, 0)
+    mended = cli("diff", "--base", "main", STACK, "--format", "markdown")
+    assert (broken.code, mended.code) == (1, 2)
+    assert ":x:" in mended.out and "pools.gpu.gpu.count" in mended.out
 
 
 def test_a_broken_base_hides_no_budget(repository, cli):
@@ -121,7 +123,7 @@ def test_a_users_text_is_only_ever_code_in_the_comment(cli, tmp_path, text):
     def outside_code(value):
         comment = cli("diff", side("old.yaml", "a"), side("new.yaml", value), "--format", "markdown").out
         html = MarkdownIt("commonmark").enable("table").render(comment)
-        assert "<code>subnet: a" in html or "<code> subnet: a" in html
+        assert ".subnet: a" in html
         return re.sub("<code>.*?</code>", "", html)
 
     assert outside_code(f"{text}canary{text}") == outside_code("canary")

@@ -99,7 +99,7 @@ def test_a_kubelet_flag_may_not_replace_our_credential_provider():
 
 @pytest.mark.parametrize("section", CLUSTERS)
 def test_a_login_is_only_in_a_secret(section, cli, tmp_path):
-    changes = registries(LOGIN, MIRROR | {"credentials": "prism"})
+    changes = registries(LOGIN | {"throughMirror": True}, MIRROR | {"credentials": "prism"})
     rendered = cli("render", write_stack(tmp_path / "Pulumi.a.yaml", **{section: {"c": CLUSTERS[section](**changes)}}))
     assert rendered.code == 0 and "canary" not in rendered.out
     assert base64.b64encode(f"admin:{CANARY}".encode()).decode() not in rendered.out
@@ -127,7 +127,7 @@ def test_what_a_node_is_given():
         "server": entries[1]["url"]
     }
     (provider,) = yaml.safe_load(files["/etc/gpufleet/credential-providers.yaml"])["providers"]
-    assert "*-docker.pkg.dev" in provider["matchImages"] and f"/etc/gpufleet/{provider['name']}" in files
+    assert provider["matchImages"] == [GOOGLES["url"]] and f"/etc/gpufleet/{provider['name']}" in files
     assert not any(opening in text for text in files.values() for opening in ("{{", "{%", "{#"))
 
 
@@ -169,6 +169,7 @@ def test_a_held_pool_keeps_the_logins_that_it_boots_from():
 )
 def test_what_caren_would_drop_is_refused_unless_it_is_allowed(entries):
     sections = with_login(NUTANIX, {"username": "c", "password": "d"}, *entries)
+    sections[NUTANIX]["c"]["allow"] = ["clear-text-login"]
     expected = (f"{NUTANIX}.c.registries[{len(entries) - 1}]", "cluster-class")
     assert problems(checked(**sections)[1]) == {expected}
     sections[NUTANIX]["c"]["machineDefaults"]["allow"] = ["cluster-class"]

@@ -29,7 +29,9 @@ IN_PLACE = [
     r"Image \S+: options.(replaceOnChanges|customTimeouts)",
     # This keeps a flex-start batch from being ordered twice.
     r"ResourcePolicy \S+/order-of-[0-9]+: added",
-    r"Deletion \S+: added",
+    r"(Deletion|Teardown) \S+: added",
+    # Google marks the disks of running VMs as stateful, and recreates none for that.
+    r"(Region)?InstanceGroupManager \S+: inputs.statefulDisks",
 ]
 ROLLS_FOR_AN_URGENT_FIX = "rolls for an urgent fix"
 
@@ -78,7 +80,7 @@ def upgraded(record):
     for item in live.items if record.commit == FORMAT_2 else ():
         if not item["kind"].endswith("Machine"):
             item["metadata"].setdefault("annotations", {})[OWNER] = "an earlier run"
-    values = releases.with_allow(record.stack, releases.config_of(record.stack, record.edition))
+    values = releases.upgraded(record.stack, releases.config_of(record.stack, record.edition))
     return live, values, live.up(values)
 
 
@@ -139,8 +141,8 @@ def test_a_comment_in_a_nodes_script_would_be_caught(monkeypatch):
     stack, read = releases.RELEASED / "format-2/gcp-clusters.yaml", Path.read_text
     before = rolling.digests(stack)
     for script in (ROOT / "components").glob("gpufleet/*/**/scripts/*"):
-        # An image's build, a template's VMs and the detector's Pods run the others.
-        if not {"image", "template", "start-gpu-health.sh"} & set(script.parts):
+        # An image's build, a template's VMs and our Pods use the others.
+        if not {"image", "template", "start-gpu-health.sh", "metadata-guard.conf"} & set(script.parts):
             edited = lambda path, script=script, **options: read(path, **options) + "# a" * (path == script)  # noqa: E731
             monkeypatch.setattr(Path, "read_text", edited)
             assert rolling.digests(stack) != before, script

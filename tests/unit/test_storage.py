@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.samples import GCP, bodies, changes_between, cluster, edit, kubeadm_configs, reported, valid
+from tests.samples import GCP, bodies, changes_between, cluster, edit, kubeadm_configs, reported
 
 HINT = "capacity.cluster-autoscaler.kubernetes.io/"
 STORAGE = {"addons": {"storage": True}}
@@ -74,7 +74,7 @@ def test_a_secret_in_metadata_draws_a_warning(metadata):
 
 def test_diff_does_not_show_it():
     old, new = (cluster(GCP, **pool(metadata={"api-token": f"canary-{n}"})) for n in (1, 2))
-    assert [each.reasons for each in changes_between(old, new)] == [["api-token changes"]]
+    assert [each.reasons for each in changes_between(old, new)] == [["pools.gpu.metadata.api-token changes"]]
 
 
 def test_the_default_class_is_one_that_the_pools_can_attach():
@@ -102,11 +102,9 @@ def test_storage_rolls_nothing_and_an_empty_pool_can_grow_for_a_volume_in_its_zo
     assert "topology.gke.io/zone=us-central1-a" in deployment["metadata"]["annotations"][f"{HINT}labels"]
 
 
-def test_what_a_destroy_leaves_is_said_once_protection_is_lifted_and_by_diff():
-    assert reported(GCP, STORAGE, "warning") == set()
-    assert reported(GCP, STORAGE | {"deletionProtection": False}, "warning") == {("addons.storage", "storage")}
+def test_diff_says_what_the_drivers_removal_leaves():
     assert "Every volume's disk stays" in str(
-        [each.reasons for each in changes_between(cluster(GCP, **STORAGE), valid())]
+        [each.reasons for each in changes_between(cluster(GCP, **STORAGE), cluster(GCP))]
     )
 
 

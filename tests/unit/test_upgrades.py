@@ -100,7 +100,7 @@ def test_renew_rolls_only_its_pool_and_only_once(upgraded):
     live = upgraded(gcp())
     result = live.up(gcp({"renew": "1"}))
     assert result.rolled == {GPU} and "cloud-platform" not in scopes(*nodes_of(live, GPU))
-    assert [text.split()[3] for text in kept_back(live.up(gcp({"renew": "1"})))] == ["c/cpu:"]
+    assert {text.split()[3] for text in kept_back(live.up(gcp({"renew": "1"})))} == {"c/cpu:", "c/control-plane:"}
     assert live.up(gcp({"renew": "1"})).rolled == live.up(gcp({"renew": "2"})).rolled == live.up(gcp()).rolled == set()
 
 

@@ -135,7 +135,9 @@ class RegistryArgs(TypedDict):
     ca_bundle: NotRequired[str]
     """The PEM certificates that the registry's is signed by. Default: the public authorities."""
     mirror: NotRequired[bool]
-    """Asks this registry first for the images of all others. Default: false."""
+    """Asks this registry first for the images of all that are not listed. Default: false."""
+    through_mirror: NotRequired[bool]
+    """Asks the mirror first for this registry's images too, which offers it this one's login. Default: false."""
 
 
 class OidcArgs(TypedDict):
@@ -314,6 +316,21 @@ class ControlPlaneArgs(TypedDict):
     Default: such a change waits until an edit replaces the machines."""
 
 
+class VolumesOnDestroy(StrEnum):
+    """What becomes of the disks of a cluster's volume claims."""
+
+    KEEP = "keep"
+    DELETE = "delete"
+
+
+class OnDestroyArgs(TypedDict):
+    """What a destroy does with what workloads have made. It always removes their load balancers."""
+
+    volumes: NotRequired[VolumesOnDestroy]
+    """`keep` leaves each disk, with its data and its bill. `delete` deletes each, unless its volume says `Retain`.
+    Default: a destroy stops while any claim has a disk."""
+
+
 class ClusterArgs(EntryArgs):
     """A Kubernetes cluster that Cluster API manages."""
 
@@ -342,6 +359,8 @@ class ClusterArgs(EntryArgs):
     """The NVIDIA driver."""
     deletion_protection: NotRequired[bool]
     """Refuses to destroy, remove or rename the cluster, and to remove a pool that has nodes. Default: true."""
+    on_destroy: NotRequired[OnDestroyArgs]
+    """Run `pulumi up` after setting this, since a destroy does not read the file."""
     retain_on_delete: NotRequired[bool]
     """Once it has been applied, removing the cluster or a part of it leaves that running. Default: false."""
     wait: NotRequired[bool]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gpufleet.capi.args import ChartArgs
 from gpufleet.checks.losses import FREE, How, losses
+from gpufleet.checks.plain_secrets import warn_of_plain_secrets
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.checks.waivers import Waivers
@@ -56,3 +57,5 @@ def check_chart(chart: Chart, at: At, *, example_version: str) -> None:
         at.version.error(Rule.VERSION, f"{quoted(version)} is not an exact version; write it like {example_version}")
     if len(str(values)) > _LONGEST_VALUES:
         at.values.error(Rule.LIMIT, f"chart values may take {_LONGEST_VALUES // 1024} KiB; shorten them")
+    else:
+        warn_of_plain_secrets(values, at.values, "most charts can name a Secret in its place")

@@ -40,7 +40,7 @@ def check_registries(registries: Sequence[Registry], at: At) -> None:
 
 def render_registries(render: Renderer, registries: Sequence[Registry]) -> tuple[list[KubeObject], NodeSetup]:
     """The Secret that holds the logins, if there are any, and the files of a node."""
-    public: Json = {}
+    public: Json = files_past_the_mirror(registries)
     private: Json = {}
     authorities = {each.url.authority for each in registries if each.authority}
     for registry in registries:
@@ -67,6 +67,23 @@ def render_registries(render: Renderer, registries: Sequence[Registry]) -> tuple
         for path, key in keys.items()
     ]
     return [secret], NodeSetup(files)
+
+
+def files_past_the_mirror(registries: Sequence[Registry]) -> dict[str, str]:
+    """Returns, by path, the files that make containerd go straight to each listed registry.
+
+    It asks the mirror for every host that has no folder of its own, and gives it that pull's login if it asks for one.
+    """
+    if not any(registry.is_mirror for registry in registries):
+        return {}
+    has_folder = {each.url.authority for each in registries if each.authority or each.url.scheme == "http"}
+    files = {}
+    for registry in registries:
+        host = _image_prefix(registry).partition("/")[0]
+        if not (registry.is_mirror or registry.through_mirror or host in has_folder):
+            server = "registry-1.docker.io" if host == "docker.io" else host
+            files[f"{_HOSTS}/{host}/hosts.toml"] = f'server = "https://{server}"\n'
+    return files
 
 
 def _image_prefix(registry: Registry) -> str:

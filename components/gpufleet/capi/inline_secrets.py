@@ -1,31 +1,18 @@
 """Secrets that are written into a Cluster API object itself. A stack file has a marker for each, and no copy."""
 
 import base64
-import re
 from collections.abc import Callable
 from typing import Any
 
-from gpufleet.checks.plain_secrets import redacted
+from gpufleet.checks.plain_secrets import is_secret, is_secret_path, text_holds_secret
 from gpufleet.values.trees import leaves, name_of
 
 AS_LIVE = "[as live]"
-FREE_TEXT = ("content", "preKubeadmCommands", "postKubeadmCommands", "bootCommands", "additionalMetadata", "ignition")
+FREE_TEXT = (
+    *("content", "preKubeadmCommands", "postKubeadmCommands", "bootCommands"),
+    *("mounts", "additionalMetadata", "ignition"),
+)
 """The keys below which there are scripts and files, and no fields."""
-_KEYS = ("rawKey", "rsaEncryptedKey", "certificateKey", "secret")
-_WORDS = r"pass(w(or)?d|phrase)?|pwd|secret|token|credentials?"
-_IN_A_PATH = re.compile(rf"(?<![a-z])({_WORDS})s?(?![a-z])|\.key$|key\.json$|netrc$", re.IGNORECASE)
-# A value that starts with a slash or a dollar sign only says where the secret is.
-_VALUE = r"""["']?[^\s"'$/{\[-][^\s"']{3}"""
-_IN_FREE_TEXT = re.compile(
-    rf"""({_WORDS}|(?<=[\w-])key|key-data|^[ \t]*key(?= =)|auth|authorization)["']?[ \t]*[:=][ \t]*{_VALUE}"""
-    rf"|--[\w-]{{0,30}}({_WORDS}|key)(-stdin| +{_VALUE})|\b(Bearer|Basic) \S{{8}}|://[^\s/@]{{8,200}}@"
-    r"| (-u|--user|--creds)[ =]+\S{1,100}:\S|chpasswd|sshpass|\blogin\b[^\n]{0,200} -p |\b(pro|ua) attach \S",
-    re.IGNORECASE | re.MULTILINE,
-)
-_PUBLIC = re.compile(
-    r"-----BEGIN (CERTIFICATE|(PGP )?PUBLIC KEY( BLOCK)?)-----[^-]*|\b(ssh|ecdsa|sk)-\S{1,40} \S+|[a-z]{2,5}://\S+"
-)
-_LONG_WORD = re.compile(r"[A-Za-z0-9+_=]{20,}")
 
 
 def with_markers(tree: Any, key: str = "", *, is_free_text: bool = False) -> Any:
@@ -43,7 +30,7 @@ def with_markers(tree: Any, key: str = "", *, is_free_text: bool = False) -> Any
         return found
     if not isinstance(tree, str):
         return tree
-    return AS_LIVE if key in _KEYS or redacted(tree, key) != tree or (is_free_text and _holds_secret(tree)) else tree
+    return AS_LIVE if is_secret(key, tree) or (is_free_text and text_holds_secret(tree)) else tree
 
 
 def has_marker(tree: Any) -> bool:
@@ -57,7 +44,7 @@ def filled_from(live: Any, tree: Any, wrap: Callable[[str], object]) -> Any:
     if isinstance(tree, list) and isinstance(live, list):
         # A command has no name, so the markers stand for the secret commands that the file does not spell out.
         hidden = (
-            AS_LIVE if each not in tree and isinstance(each, str) and _holds_secret(each) else each for each in live
+            AS_LIVE if each not in tree and isinstance(each, str) and text_holds_secret(each) else each for each in live
         )
         ours, theirs = _places(tree), _places(list(hidden))
         partners = {
@@ -77,15 +64,9 @@ def _places(items: list[Any]) -> dict[str | None, list[int]]:
     return places
 
 
-def _holds_secret(text: str) -> bool:
-    words = _LONG_WORD.findall(_PUBLIC.sub("", text))
-    is_random = any(all(re.search(kind, word) for kind in ("[a-z]", "[A-Z]", "[0-9]")) for word in words)
-    return is_random or redacted(text, "") != text or bool(_IN_FREE_TEXT.search(text))
-
-
 def _is_secret_file(file: dict[str, Any]) -> bool:
     try:
         text = base64.b64decode(file["content"]).decode() if file.get("encoding") else file["content"]
     except ValueError:
         return True
-    return bool(_IN_A_PATH.search(str(file.get("path")))) or _holds_secret(text)
+    return is_secret_path(file.get("path")) or text_holds_secret(text)

@@ -27,6 +27,7 @@ _ADDONS: Mapping[str, tuple[str, Callable[[Pool], object] | None]] = {
     "cloud_controller": ("cloud controller", None),
     "gpu_operator": ("GPU Operator", lambda pool: pool.gpus),
     "gpu_health": ("detector of GPU faults", lambda pool: pool.gpus),
+    "metadata_guard": ("guard that keeps Pods from a VM's user data", None),
     "autoscaler": ("autoscaler", lambda pool: pool.size.autoscaled),
 }
 _OF_POOLS: Mapping[Lack, Callable[[Pool], object]] = {

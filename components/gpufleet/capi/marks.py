@@ -12,7 +12,7 @@ from typing import Any
 
 from gpufleet.values.trees import Json, digest, item_at
 
-FORMAT = 4
+FORMAT = 5
 """Goes up whenever a release makes nodes from anything else than its predecessor did, for the same stack file."""
 
 

@@ -16,6 +16,8 @@ class NodeSetup:
     """cloud-init runs these and kubeadm in one shell."""
     users: Sequence[SshUser] = ()
     kubelet_flags: Mapping[str, str] = field(default_factory=dict)
+    boot_commands: Sequence[str] = ()
+    """cloud-init runs these early in every boot."""
 
     def __add__(self, later: "NodeSetup") -> "NodeSetup":
         return NodeSetup(
@@ -23,6 +25,7 @@ class NodeSetup:
             [*self.commands, *later.commands],
             [*self.users, *later.users],
             {**self.kubelet_flags, **later.kubelet_flags},
+            [*self.boot_commands, *later.boot_commands],
         )
 
     @property
@@ -30,6 +33,7 @@ class NodeSetup:
         """Its part of a kubeadm config, in which the kubelet's flags have a place of their own."""
         parts = {
             "files": self.files,
+            "bootCommands": self.boot_commands,
             "preKubeadmCommands": self.commands,
             "users": [user.manifest | {"shell": "/bin/bash"} for user in self.users],
         }

@@ -129,11 +129,15 @@ class Manifests:
     node_sets: "NodeSetBackend"
     check_edit: Callable[["Manifests", Find, At], None]
     """Refuses edits that the cloud's controllers would accept, and then carry out wrongly."""
+    check_new: Callable[["Manifests", At], None] = lambda cluster, at: None
+    """Refuses what only a cluster that runs already may go on with."""
     awaited: Mapping[str, str] = field(default_factory=dict)
     """By the name of a ClusterResourceSet, the hash that Cluster API records once it has applied the manifest."""
     outlived_by: Sequence[Text] = ()
     """The ids of other entries that must exist from before its first object until after its last."""
     lacks: Sequence[Lack] = ()
+    has_disk_driver: bool = False
+    """Whether we install a driver that makes disks for its volume claims."""
     written: Json = field(default_factory=dict)
     """By key, what the file says for the whole cluster, where that decides whether a change of ours is kept back."""
     kept_back: Sequence[KeptBack] = ()

@@ -10,7 +10,6 @@ from gpufleet.capi.objects import KubeObject, Renderer
 from gpufleet.capi.pool import Pool
 from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.names import check_name
-from gpufleet.checks.plain_secrets import warn_of_plain_secrets
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.nvidia.facts import release
@@ -56,7 +55,6 @@ def resolve_own_charts(
         check_chart(chart, chart_at, example_version="1.2.3")
         _check_address(chart, chart_at, is_named="chart" in written)
         _check_beside_ours(chart, ours, chart_at)
-        warn_of_plain_secrets(chart.values, chart_at.values, "most charts can name a Secret in its place")
         charts.append(chart)
     return charts
 

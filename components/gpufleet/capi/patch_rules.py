@@ -40,6 +40,7 @@ _OF_KUBEADM = {
     "apiServer.certSANs": Modelled("controlPlane.apiServer.certNames"),
     "users": Modelled("sshUsers"),
     "timeouts": FREE,
+    "bootCommands": FREE,
 }
 _BY_KIND: dict[str, dict[str, Modelled]] = {
     "MachineDeployment": _OF_MACHINES

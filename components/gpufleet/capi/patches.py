@@ -9,6 +9,8 @@ from typing import Any
 
 from gpufleet.capi import cloud_init
 from gpufleet.capi.args import PatchArgs
+from gpufleet.capi.inline_secrets import AS_LIVE
+from gpufleet.checks.plain_secrets import warn_of_plain_secrets
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
 from gpufleet.checks.shape import MAX_DEPTH
@@ -153,6 +155,8 @@ def _resolve_patch(args: PatchArgs, at: At) -> Patch:
             operations.append(operation)
     if len(args.get("json", [])) > _MOST_OPERATIONS:
         at.json.error(Rule.LIMIT, f"a patch has at most {_MOST_OPERATIONS} operations; split it")
+    written = map_leaves({"merge": merge, "json": operations}, lambda leaf: "" if leaf == AS_LIVE else leaf)
+    warn_of_plain_secrets(written, at, "have the node fetch it, or name a Secret with `contentFrom`")
     if args.get("jinja") and args["kind"] not in cloud_init.KINDS:
         at.jinja.error(Rule.PATCH, "only a kubeadm configuration is a Jinja template; remove this")
     if args["kind"] in cloud_init.KINDS and not args.get("jinja"):

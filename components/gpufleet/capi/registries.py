@@ -10,6 +10,7 @@ from gpufleet.checks.certificates import authority_file
 from gpufleet.checks.credentials import CredentialsArgs, require
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
+from gpufleet.checks.waivers import Waivers
 
 # A ClusterClass's limit. The length keeps the name of a registry's Secret within Kubernetes'.
 _MOST_REGISTRIES, _LONGEST_URL = 32, 150
@@ -23,6 +24,7 @@ class Registry:
     credentials: CredentialsArgs | None
     authority: str | None
     is_mirror: bool
+    through_mirror: bool
     place: Place
 
     @property
@@ -41,20 +43,26 @@ def slug_of(url: str, prefix: str | None = None) -> str:
     return "dockerhub" if url.endswith("://docker.io") else re.sub(r"[^a-z0-9]+", "-", prefix.lower())
 
 
-def resolve_registries(args: Sequence[RegistryArgs], at: At) -> list[Registry]:
+def resolve_registries(args: Sequence[RegistryArgs], waivers: Waivers, at: At) -> list[Registry]:
     """In a fixed order, so that reordering them rolls nothing."""
     if len(args) > _MOST_REGISTRIES:
         at.error(Rule.REGISTRY, f"a cluster takes at most {_MOST_REGISTRIES} registries; remove some")
         return []
     registries: dict[str, Registry] = {}
     for index, written in enumerate(args):
-        if registry := _registry(written, at[index]):
+        if registry := _registry(written, waivers, at[index]):
             _check_beside(registry, list(registries.values()), at[index])
             registries[registry.slug] = registry
+    has_mirror = any(registry.is_mirror for registry in registries.values())
+    for registry in (each for each in registries.values() if each.through_mirror):
+        if not has_mirror or registry.is_mirror or registry.authority or registry.url.scheme == "http":
+            at.move_to(registry.place).through_mirror.error(
+                Rule.REGISTRY, "this needs another registry as the mirror, https, and no `caBundle` here; remove it"
+            )
     return [registries[slug] for slug in sorted(registries)]
 
 
-def _registry(args: RegistryArgs, at: At) -> Registry | None:
+def _registry(args: RegistryArgs, waivers: Waivers, at: At) -> Registry | None:
     text = args["url"].strip().rstrip("/")
     text = text if "://" in text else f"https://{text}"
     if len(text) > _LONGEST_URL:
@@ -63,13 +71,16 @@ def _registry(args: RegistryArgs, at: At) -> Registry | None:
         return None
     login = require(args["credentials"], at.credentials, "username", "password") if "credentials" in args else None
     authority = authority_file(args["ca_bundle"], at.ca_bundle) if "ca_bundle" in args else None
-    registry = Registry(url, text, login, authority, args.get("mirror", False), at.place)
+    registry = Registry(
+        url, text, login, authority, args.get("mirror", False), args.get("through_mirror", False), at.place
+    )
     if url.host == "hub.docker.com":
         at.url.warn(Rule.REGISTRY, "this is Docker Hub's web site, and no image's name starts so; write docker.io")
     if url.scheme == "http" and registry.authority is not None:
         at.ca_bundle.error(Rule.TLS, "an http registry has no certificate; remove this, or use https")
     elif url.scheme == "http" and registry.credentials:
-        at.url.warn(Rule.REGISTRY, "the login would cross the network in clear text; use https, with a `caBundle`")
+        message = "the login would cross the network in clear text; use https, with a `caBundle`"
+        waivers.doubt(at.url, Rule.CLEAR_TEXT_LOGIN, message)
     if registry.is_mirror and re.match(r"/v2(/|$)", url.path):
         at.url.error(Rule.URL, "containerd adds /v2 to a mirror's path itself; remove it")
     elif registry.is_mirror and re.fullmatch(r"(.*\.)?docker\.io|registry\.k8s\.io|nvcr\.io", url.host):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.args import ClusterArgs
+from gpufleet.capi.args import ClusterArgs, VolumesOnDestroy
 from gpufleet.capi.infrastructure import Infrastructure
 from gpufleet.capi.labels import resolve_cluster_labels
 from gpufleet.capi.networks import ClusterNetwork
@@ -15,7 +15,7 @@ from gpufleet.checks.names import Version, check_name
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Lifted, Rule
 from gpufleet.checks.waivers import Waivers, allowed_rules
-from gpufleet.values.trees import Json, map_at
+from gpufleet.values.trees import Json, map_at, value_at
 
 _WEEK = 7 * 24 * 3600
 
@@ -40,9 +40,22 @@ class ClusterSettings:
     operator_values: Json
     """The GPU Operator's chart values that the file itself states."""
     infrastructure: Infrastructure
+    volumes_on_destroy: VolumesOnDestroy | None
     waivers: Waivers
     """The rules that the cluster's own `allow` lifts."""
     place: Place
+
+    @property
+    def options(self) -> Json:
+        """By key, what decides how its objects are declared, and is in none of them."""
+        return {
+            "deletionProtection": self.protected,
+            "retainOnDelete": self.is_retained,
+            "onDestroy.volumes": self.volumes_on_destroy,
+            "wait": self.wait,
+            "createTimeoutSeconds": self.create_timeout_seconds,
+            "deleteTimeoutSeconds": self.delete_timeout_seconds,
+        }
 
 
 def resolve_settings(
@@ -74,6 +87,7 @@ def resolve_settings(
         patches=resolve_patches(args.get("patches", []), at.patches),
         operator_values=map_at(args, "addons.gpu_operator.values"),
         infrastructure=infrastructure,
+        volumes_on_destroy=value_at(args, "on_destroy.volumes"),
         waivers=Waivers(allowed_rules(args.get("allow", []), [Lifted.CLUSTER], at.allow), at.place),
         place=at.place,
     )

@@ -28,8 +28,13 @@ class CredentialsArgs(TypedDict):
 class Encrypted(str):
     """Stands for a `secure:` value, which only Pulumi can read."""
 
-    def __new__(cls, *_: object) -> "Encrypted":
-        return super().__new__(cls, REDACTED)
+    ciphertext: str
+    """What the file holds, by which `diff` sees that a secret was set again."""
+
+    def __new__(cls, ciphertext: str = "") -> "Encrypted":
+        encrypted = super().__new__(cls, REDACTED)
+        encrypted.ciphertext = ciphertext
+        return encrypted
 
 
 def require(credentials: CredentialsArgs | None, at: At, *keys: str) -> CredentialsArgs:

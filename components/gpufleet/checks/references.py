@@ -42,6 +42,10 @@ class Referable:
         """The reference to this component, and the id that it stands for."""
         raise NotImplementedError
 
+    def further_links(self) -> Links:
+        """Returns whatever else a run has learnt of this component that those who refer to it must know."""
+        return {}
+
 
 def reference_to(kind: type[Expected], checked: object) -> Reference[Expected] | None:
     """An argument of a `Referable` type, after the shape check. None if it is absent, or named nothing."""

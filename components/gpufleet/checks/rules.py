@@ -48,6 +48,7 @@ class Rule(StrEnum):
     CHOICE = "choice", "A value is not one of the key's choices"
     CIDR = "cidr", "An address range is malformed, too large, too small, or overlaps another"
     COLLISION = "collision", "Two entries would take the same object, cloud name or address"
+    CLEAR_TEXT_LOGIN = "clear-text-login", "A login would cross the network unencrypted", Lifted.CLUSTER
     CLUSTER_CLASS = (
         "cluster-class",
         "On Nutanix, CAREN's ClusterClass has no way to carry this key",
@@ -56,6 +57,7 @@ class Rule(StrEnum):
     CONTROL_PLANE = "control-plane", "The control plane's size or machine cannot run Kubernetes safely"
     CREDENTIALS = "credentials", "Credentials lack a key, or hold one that cannot be used"
     CUSTOM_SHAPE = "custom-shape", "A custom machine type breaks its series' limits", Lifted.GCP_MACHINE
+    DISK_LOSS = "disk-loss", "An edit would erase a disk that it is not about"
     DISK_SIZE = "disk-size", "A disk is too small or too large"
     DISK_TYPE = "disk-type", "The machine cannot use this type of disk", Lifted.GCP_MACHINE
     DISRUPTION = "disruption", "An edit would take the network, the driver or a chart from running Pods", Lifted.CLUSTER
@@ -134,6 +136,7 @@ class Rule(StrEnum):
     PLACEMENT = "placement", "A placement or workload policy is missing, or does not suit the group", Lifted.GCP_VMS
     PLAIN_SECRET = "plain-secret", "A secret is stored in clear text"
     PRIORITY = "priority", "A pool's priority decides nothing, or the autoscaler would never fall back"
+    POWER_CUT = "power-cut", "An edit would cut a running VM's power", Lifted.NUTANIX_VM
     PRISM_ELEMENT = "prism-element", "Prism Central has no such Prism Element"
     PROJECT = "project", "A project is malformed, does not exist, or is not the template's"
     PROTECTED = "protected", "An edit would delete a protected cluster, pool, group or VM"
@@ -155,6 +158,7 @@ class Rule(StrEnum):
     SECURE_BOOT = "secure-boot", "Secure Boot would refuse the driver"
     SERVICE_ACCOUNT = "service-account", "A service account's email is malformed"
     SHARED_ACCOUNT = "shared-account", "Workers share an account that can read the cluster's CA key"
+    SHARED_LOGIN = "shared-login", "The login that deletes VMs would be copied into the cluster", Lifted.CLUSTER
     SHARED_NETWORK = (
         "shared-network",
         "An entry uses a network that a cluster made, and will delete",
@@ -181,6 +185,7 @@ class Rule(StrEnum):
     UNRELEASED_VERSION = "unreleased-version", "Kubernetes has no such patch release that we know of", Lifted.NODE
     UNREADABLE = "unreadable", "The file cannot be read as a stack file"
     UPGRADE = "upgrade", "The first run of a new release of gpufleet cannot go on, or an older release is running"
+    UNVERIFIED_TLS = "unverified-tls", "A login would go to a server whose certificate nobody checks", Lifted.NUTANIX_VM
     URL = "url", "A URL or repository is malformed, or holds a login"
     USER_DATA = "user-data", "cloud-init would ignore this user data"
     VERSION = "version", "A version is malformed, unsupported, or cannot follow the present one"

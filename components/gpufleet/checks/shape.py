@@ -90,7 +90,7 @@ class ShapeChecker:
         if not isinstance(value, hint):
             return self._mismatch(value, hint, at, "the component itself")
         reference, link = value.as_reference()
-        self.links[reference] = link
+        self.links.update({reference: link, **value.further_links()})
         return reference
 
     def _later(self, value: Any, hint: Any, at: At) -> Any:

@@ -16,10 +16,12 @@ from gpufleet.config.git import check_out
 from gpufleet.fleet.budget import usage_of
 from gpufleet.fleet.comparison import Comparison, compare_fleets
 from gpufleet.machines.changes import Change
+from gpufleet.machines.sets import Action
 from gpufleet.machines.sizes import Size
 from gpufleet.values.trees import Json
-from gpufleet.values.wording import listing
+from gpufleet.values.wording import listing, quoted, suggestion
 
+_NOT_ABOUT_MACHINES = (Rule.BUDGET, Rule.PLAIN_SECRET, Rule.CLEAR_TEXT_LOGIN, Rule.UNVERIFIED_TLS)
 _NO_BASE = "The stack has errors at the base, so this edit cannot be compared with it."
 
 
@@ -35,9 +37,13 @@ def diff(
     new: Annotated[Path | None, typer.Argument(help="The stack file with the edit.", allow_dash=True)] = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Read the old side from this git commit.")] = None,
     form: Annotated[Format, typer.Option("--format", help="markdown is a comment for a pull request.")] = Format.TEXT,
+    fail_on: Annotated[
+        str, typer.Option(metavar="CHANGES", help="Also exit with 1 for these changes, such as roll,delete,loosen.")
+    ] = "",
     as_json: JsonFlag = False,
 ) -> None:
     """Show which pools would roll, grow or shrink, and why. Exits with 1 if `pulumi up` would refuse."""
+    forbidden = _actions_in(fail_on)
     if (base is None) == (new is None):
         raise typer.BadParameter("give two stack files, or --base REF and one")
     if as_json and form is Format.MARKDOWN:
@@ -53,9 +59,10 @@ def diff(
     if form is Format.MARKDOWN and (errors := later.errors(but_for=Rule.BUDGET)):
         print(comment_on_errors(name, ":x: **The stack has errors.**", errors))
     after = later.valid(but_for=Rule.BUDGET)
-    if not earlier:
-        _exit_without_base(name, later, form, as_json=as_json)
-    before = earlier.valid() if earlier.errors(but_for=Rule.BUDGET) else earlier.fleet
+    if base_error := _first_error_in(earlier):
+        _exit_without_base(name, later, base_error, form, as_json=as_json)
+    assert isinstance(earlier, Loaded)
+    before = earlier.fleet
     comparison = compare_fleets(before, after)
     if as_json:
         print_json(_as_json(comparison))
@@ -63,32 +70,58 @@ def diff(
         print(comment_on(name, comparison))
     else:
         _print(comparison)
-    raise typer.Exit(1 if comparison.refusals else 0)
+    failing = [change for change in comparison.changes if forbidden.intersection(change.actions)]
+    for change in failing:
+        actions = ", ".join(action for action in change.actions if action in forbidden)
+        say(f"--fail-on: {change.name}: {actions}", color="red", err=True)
+    raise typer.Exit(1 if comparison.refusals or failing else 0)
 
 
-def _from_git(ref: str, file: Path) -> tuple[Loaded | None, Loaded]:
-    """The old side is None if it has errors, which must not block the edit that mends them."""
+def _actions_in(text: str) -> set[Action]:
+    known = {action.value.lower().replace(" ", "-"): action for action in Action}
+    words = [word.strip().lower().replace(" ", "-") for word in text.split(",") if word.strip()]
+    for word in words:
+        if word not in known:
+            raise typer.BadParameter(f"{quoted(word)} is no change; {suggestion(word, known)}", param_hint="--fail-on")
+    return {known[word] for word in words}
+
+
+def _from_git(ref: str, file: Path) -> tuple[Loaded | StackFileError, Loaded]:
+    """Returns the stack at a commit, or why it cannot be read there, and the stack as it is now."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = check_out(ref, file, Path(scratch))
         later = load_nothing(str(file)) if copy and not file.exists() else load(file, None)
         try:
-            earlier = load(copy, None) if copy else load_nothing(str(file))
-        except StackFileError:
-            return None, later
-    return None if earlier.errors(but_for=Rule.BUDGET) else earlier, later
+            return load(copy, None) if copy else load_nothing(str(file)), later
+        except StackFileError as error:
+            return error, later
 
 
-def _exit_without_base(name: str, later: Loaded, form: Format, *, as_json: bool) -> NoReturn:
-    """The budget needs no base, so it still holds."""
+def _first_error_in(earlier: Loaded | StackFileError) -> Problem | None:
+    """Returns an error that leaves the earlier side's machines unknown.
+
+    One that is only about the budget or a login does not, so the edit that mends it can be compared like any other.
+    """
+    if isinstance(earlier, StackFileError):
+        return Problem(Severity.ERROR, Rule.UNREADABLE, (), earlier.message)
+    for _, problem in earlier.errors():
+        if problem.rule not in _NOT_ABOUT_MACHINES:
+            return problem
+    return None
+
+
+def _exit_without_base(name: str, later: Loaded, error: Problem, form: Format, *, as_json: bool) -> NoReturn:
+    """A comparison that could not be made is no pass. The budget needs no base, so it still holds."""
     over = later.errors()
     if as_json:
-        print_json({"unknown": _NO_BASE, "refused": [_refusal_as_json(problem) for _, problem in over]})
+        refused = [_refusal_as_json(problem) for _, problem in over]
+        print_json({"unknown": f"{_NO_BASE} The first is: {error.summary}", "refused": refused})
     elif form is Format.MARKDOWN:
-        verdict = f":x: **The stack does not meet its budget.** {_NO_BASE}" if over else f":warning: **{_NO_BASE}**"
-        print(comment_on_errors(name, verdict, over))
+        verdict = f":x: **The stack does not meet its budget.** {_NO_BASE}" if over else f":x: **{_NO_BASE}**"
+        print(comment_on_errors(name, verdict, [("at the base", error), *over]))
     else:
-        print(_NO_BASE)
-    raise typer.Exit(1 if over else 0)
+        say(f"{_NO_BASE} The first is: {error.summary}")
+    raise typer.Exit(1 if over else 2)
 
 
 def _print(comparison: Comparison) -> None:
@@ -147,4 +180,5 @@ def _change_as_json(change: Change) -> Json:
         "reasons": change.reasons,
         "gpu": change.gpu,
         "spareGpus": change.spare_gpus,
+        "disturbedGpus": change.disturbed_gpus,
     }

@@ -19,11 +19,10 @@ from gpufleet.values.wording import counted, printable, shortened
 # GitHub takes 65,536 characters. These add up to less, in bytes, which leaves room for the headings and a marker.
 _CHANGES_BYTES, _REFUSALS_BYTES, _NOTES_BYTES = 30_000, 12_000, 4_000
 _LONGEST_TEXT, _MOST_REASONS = 500, 4
-_LOSES_MACHINES = (Action.DELETE, Action.REPLACE, Action.ROLL, Action.RENEW, Action.RELEASE, Action.SHRINK, Action.MOVE)
 
 
 def comment_on(file: str, comparison: Comparison) -> str:
-    changes = sorted(comparison.changes, key=lambda change: not _disturbs(change))
+    changes = sorted(comparison.changes, key=lambda change: (not change.disturbs, Action.LOOSEN not in change.actions))
     blocks = [_heading(file, _verdict(comparison))]
     blocks += _bullets((_code(each.summary) for each in comparison.refusals), _REFUSALS_BYTES)
     blocks += [_totals(comparison)]
@@ -54,22 +53,20 @@ def _heading(file: str, verdict: str) -> str:
 def _verdict(comparison: Comparison) -> str:
     if comparison.refusals:
         return ":x: **`pulumi up` would refuse this edit.**"
-    if count := sum(map(_disturbs, comparison.changes)):
-        spare = sum(change.spare_gpus for change in comparison.changes)
-        needs = f" It needs {counted(spare, 'spare GPU')}." if spare else ""
-        return f":warning: **This edit can restart, evict or remove what runs, in {counted(count, 'place')}.**{needs}"
-    if comparison.loosens_budget:
-        return ":warning: **This edit raises or removes a budget.** No running machine is replaced or removed."
+    loosened = [change.name for change in comparison.changes if Action.LOOSEN in change.actions]
+    loosens = f"loosens a safeguard, in {counted(len(loosened), 'place')}"
+    if disturbing := [change for change in comparison.changes if change.disturbs]:
+        gpus = comparison.disturbed_gpus
+        spare = sum(change.spare_gpus for change in disturbing)
+        extent = f"on up to {counted(gpus, 'GPU')}" if gpus else f"in {counted(len(disturbing), 'place')}"
+        notes = [f"It needs {counted(spare, 'spare GPU')}."] if spare else []
+        notes += [f"It also {loosens}."] if loosened else []
+        return " ".join([f":warning: **This edit can restart, evict or remove what runs, {extent}.**", *notes])
+    if loosened:
+        return f":warning: **This edit {loosens}.** No running machine is replaced or removed."
     if comparison.changes:
         return ":white_check_mark: **No running machine is replaced or removed.**"
     return ":white_check_mark: **No machine is added, removed or replaced.**"
-
-
-def _disturbs(change: Change) -> bool:
-    """An update has an effect of its own only where it does more than change a setting."""
-    return any(action in _LOSES_MACHINES for action in change.actions) or (
-        Action.UPDATE in change.actions and bool(change.effects)
-    )
 
 
 def _totals(comparison: Comparison) -> str:

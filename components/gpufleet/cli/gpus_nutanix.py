@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gpufleet.checks.cloud_errors import CloudError
+from gpufleet.checks.rules import Rule
 from gpufleet.cli.loading import FileArgument, Loaded, StackOption, load
 from gpufleet.cli.output import JsonFlag, print_json, print_table, say
 from gpufleet.nutanix.endpoint import OnPrism, PrismEndpoint
@@ -65,6 +66,8 @@ def _endpoints(loaded: Loaded) -> list[PrismEndpoint]:
     plans = (entry.plan for entry in loaded.fleet.entries)
     endpoints = [plan.prism for plan in plans if isinstance(plan, OnPrism)]
     errors = [problem for problem in loaded.source.report.problems if problem.severity == "error"]
+    # This command's own client does check the certificate.
+    errors = [problem for problem in errors if problem.rule is not Rule.UNVERIFIED_TLS]
     if any(problem.path[2:3] == ("prism",) or problem.path[0] == "credentials" for problem in errors) or not endpoints:
         loaded.valid()
         raise typer.BadParameter("no entry of this stack has a `prism`; add one with its url and credentials")

@@ -88,8 +88,8 @@ def finish(folder: Path, stack: str, starter: Starter, extra: str, source: str |
         say()
         say(f"With no --context, the management cluster is the placeholder {PLACEHOLDER}.", color="yellow")
         steps.append("pulumi config set kubernetes:context NAME")
-    if starter.password_of:
-        steps.append(f"pulumi config set --secret --path gpufleet:credentials.{starter.password_of}.password")
+    for name in starter.passwords_of:
+        steps.append(f"pulumi config set --secret --path gpufleet:credentials.{name}.password")
     kubeconfig = f"{CLUSTER}.kubeconfig"
     steps += [
         f"gpufleet doctor --stack {stack}",

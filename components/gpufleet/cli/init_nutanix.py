@@ -41,6 +41,7 @@ def nutanix(
         bool, typer.Option("--insecure", help="Check no certificate. The one that Prism ships with needs this.")
     ] = False,
     username: Annotated[str | None, typer.Option(help="Default: admin.")] = None,
+    addon_username: Annotated[str, typer.Option(help="The user whose login goes into the cluster.")] = "k8s-addons",
     prism_element: Annotated[str | None, typer.Option(help="Where the machines run.")] = None,
     subnet: Annotated[str | None, typer.Option(help="The machines' subnet.")] = None,
     image: Annotated[str | None, typer.Option(help="A node image, with its Kubernetes version in its name.")] = None,
@@ -91,6 +92,7 @@ def nutanix(
         ca_bundle=bundle,
         insecure=insecure,
         username=username,
+        addon_username=addon_username,
         prism_element=element,
         subnet=subnet,
         image=image,

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
@@ -14,7 +15,8 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON for programs.
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2))
+    json.dump(value, sys.stdout, indent=2)
+    print()
 
 
 def say(text: str = "", *, color: str | None = None, err: bool = False) -> None:

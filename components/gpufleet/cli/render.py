@@ -20,8 +20,10 @@ def render(file: FileArgument = None, stack: StackOption = None, as_json: JsonFl
         say("This stack has no clusters, so there are no Kubernetes objects.", err=True)
     if as_json:
         print_json({"apiVersion": "v1", "kind": "List", "items": bodies})
-    else:
-        print(to_yaml(*bodies), end="")
+        return
+    # Many objects can share one long text, so the whole output may be far larger than they are.
+    for index, body in enumerate(bodies):
+        print("---\n" if index else "", to_yaml(body), sep="", end="")
 
 
 def _redacted(item: KubeObject) -> Json:

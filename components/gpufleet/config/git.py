@@ -12,7 +12,7 @@ from gpufleet.config.yaml_reader import UnreadableError, read_yaml
 from gpufleet.values.trees import leaves, map_at
 from gpufleet.values.wording import quoted
 
-_LINK = b"120000"
+_LINK, _SUBMODULE = b"120000", b"160000"
 
 
 def tracked_stack_files() -> list[Path]:
@@ -43,13 +43,16 @@ class _Commit:
 
     def __init__(self, root: Path, tree: str, into: Path, project: str) -> None:
         self.project, self._root, self._into = project, root, into
-        self._files: dict[str, tuple[bytes, str]] = {}
-        for row in filter(None, _git(root, "ls-tree", "-r", "-z", tree).split(b"\0")):
-            facts, _, name = row.partition(b"\t")
-            mode, kind, blob = facts.split()
-            if kind == b"blob":
-                self._files[os.fsdecode(name)] = mode, blob.decode()
+        self._files: dict[str, tuple[bytes, str, Path]] = {}
+        """By path, each one's mode, its id, and the repository that holds it."""
         self._seen: set[str] = set()
+        self._list(root, tree, "")
+
+    def _list(self, repository: Path, tree: str, prefix: str) -> None:
+        for row in filter(None, _git(repository, "ls-tree", "-r", "-z", tree).split(b"\0")):
+            facts, _, name = row.partition(b"\t")
+            mode, _, blob = facts.split()
+            self._files[prefix + os.fsdecode(name)] = mode, blob.decode(), repository
 
     def write_settings(self, path: str) -> bool:
         """Any text in a stack file may be the path of a manifest or a script, so each that is one is written too."""
@@ -61,7 +64,9 @@ class _Commit:
         except UnreadableError:
             return True
         config = {key: structured(value) for key, value in config.items()}
-        includes = {each for each in leaves(config.get(INCLUDE)) if isinstance(each, str)}
+        # In a project named gpufleet, a key with no namespace is ours too.
+        listed = [config.get(INCLUDE), config.get(INCLUDE.partition(":")[2])]
+        includes = {each for each in leaves(listed) if isinstance(each, str)}
         for text in {each for each in leaves(config) if isinstance(each, str)}:
             if text in includes:
                 self.write_settings(_joined(posixpath.dirname(path), text))
@@ -86,13 +91,25 @@ class _Commit:
             or not (start := next(filter(self._files.__contains__, starts), None))
         ):
             return None
-        mode, blob = self._files[start]
-        content = _git(self._root, "cat-file", "blob", blob)
+        mode, blob, repository = self._files[start]
+        if mode == _SUBMODULE:
+            self._enter_submodule(start, blob)
+            return self._content(path, links_left)
+        content = _git(repository, "cat-file", "blob", blob)
         if mode != _LINK:
             return content if start == path else None
         return self._content(
             _joined(posixpath.dirname(start), os.fsdecode(content) + path[len(start) :]), links_left - 1
         )
+
+    def _enter_submodule(self, path: str, commit: str) -> None:
+        """Lists a submodule's files, at the commit that the stack's own commit names."""
+        del self._files[path]
+        try:
+            self._list(self._root / path, commit, f"{path}/")
+        except StackFileError:
+            fix = f"fetch it: git submodule update --init {path}; git -C {path} fetch origin {commit}"
+            raise StackFileError(path, f"this submodule lacks the commit that the base names; {fix}") from None
 
 
 def _joined(folder: str, written: str) -> str:

@@ -10,6 +10,7 @@ from gpufleet.config.documents import Location, StackFileError, config_items, re
 from gpufleet.config.layers import Layer
 from gpufleet.config.stack_config import NAMESPACE, structured
 from gpufleet.config.yaml_reader import MAX_BYTES, MAX_VALUES, Document, Node
+from gpufleet.values.trees import merged
 from gpufleet.values.wording import quoted
 
 INCLUDE = f"{NAMESPACE}:include"
@@ -37,6 +38,7 @@ class _Reader:
         paths = structured(listing.node.value) or []
         if not isinstance(paths, list) or not all(isinstance(each, str) and each.isprintable() for each in paths):
             raise _error(listing, (), f"{INCLUDE} is a list of paths; write it like [base.yaml]")
+        first = len(self.documents)
         for index, written in enumerate(paths):
             if isinstance(written, Encrypted):
                 raise _error(listing, (index,), "a path cannot be a secret; write it as plain text")
@@ -49,6 +51,22 @@ class _Reader:
                 raise _error(listing, (index,), f"these files include each other: {cycle}; remove one step")
             if path.resolve() not in self.documents:
                 self._read(path, chain, listing, index)
+            elif winner := self._overridden_since(path.resolve(), first):
+                raise _error(
+                    listing,
+                    (index,),
+                    f"a later file should win, but {winner} includes this one and changes it; list this one first",
+                )
+
+    def _overridden_since(self, path: Path, first: int) -> str | None:
+        """Returns a file that has changed a value of this one, if the same list led to both. `first` is its start."""
+        of_this_list = list(self.documents)[first:]
+        own = self.documents[path][1].root.value
+        for later in of_this_list[of_this_list.index(path) + 1 :] if path in of_this_list else ():
+            name, document = self.documents[later]
+            if merged(own, document.root.value) != merged(document.root.value, own):
+                return name
+        return None
 
     def _read(self, path: Path, chain: Sequence[Path], listing: Layer, index: int) -> None:
         root = (document := read_document(path)).root

@@ -209,7 +209,7 @@ class _Reader:
                 node.key_positions.setdefault(key, source.key_positions[key])
         node.value = {key: child.value for key, child in node.children.items()}
         if list(node.value) == ["secure"] and isinstance(node.value["secure"], str):
-            node.value = Encrypted()
+            node.value = Encrypted(node.value["secure"])
 
     def _scalar(self, event: yaml.ScalarEvent, path: Path) -> Any:
         text: str = event.value

@@ -1,22 +1,25 @@
 """All that a reviewer is told of an edit, whatever the format."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gpufleet.capi.diff.declared import baseline_of
 from gpufleet.capi.diff.effective import effective
-from gpufleet.checks.problems import Problem
+from gpufleet.checks.problems import Problem, Severity
 from gpufleet.checks.report import Report
 from gpufleet.fleet.budget import usage_of
 from gpufleet.fleet.changes import changes_between
 from gpufleet.fleet.check import Fleet
 from gpufleet.fleet.cost import Estimate
+from gpufleet.fleet.loosenings import loosenings
+from gpufleet.fleet.reasons import with_stack_keys
 from gpufleet.fleet.refusals import check_edits
 from gpufleet.machines.changes import Change
 from gpufleet.machines.sizes import EXTERNAL
 from gpufleet.sections.costs import Billed, CostLine
 from gpufleet.values.wording import counted
+
+_ON_EVERY_NODE = ("/cni (add-on)", "/gpu-operator (add-on)")
 
 
 @dataclass(frozen=True)
@@ -48,19 +51,27 @@ class Comparison:
     unpriced: Sequence[UnpricedChange]
 
     @property
+    def disturbed_gpus(self) -> int:
+        """The most GPUs whose work the edit can end. Harm to a cluster's network or operator reaches all of them."""
+        by_entry: dict[tuple[str, str], list[Change]] = {}
+        for change in self.changes:
+            by_entry.setdefault((change.section, change.entry), []).append(change)
+        total = 0
+        for entry in self.before.entries:
+            own = by_entry.get((entry.section.key, entry.name), [])
+            if any(each.disturbs and each.name.endswith(_ON_EVERY_NODE) for each in own):
+                total += sum(each.size.max * each.cards.count for each in entry.machine_sets() if each.cards)
+            else:
+                total += sum(each.disturbed_gpus for each in own)
+        return total
+
+    @property
     def budget(self) -> list[tuple[str, str, str]]:
         """For each limit, its key and its use before and after."""
         old, new = (
             {each.key: str(each) for each in usage_of(side.budget, side.cost)} for side in (self.before, self.after)
         )
         return [(key, old.get(key, "no limit"), new.get(key, "no limit")) for key in {**old, **new}]
-
-    @property
-    def loosens_budget(self) -> bool:
-        old, new = (
-            {each.key: each.limit for each in usage_of(side.budget, side.cost)} for side in (self.before, self.after)
-        )
-        return any(new.get(key, math.inf) > limit for key, limit in old.items())
 
 
 def compare_fleets(before: Fleet, written: Fleet) -> Comparison:
@@ -69,13 +80,15 @@ def compare_fleets(before: Fleet, written: Fleet) -> Comparison:
     after = _after_edit(before, written, report)
     check_edits(before, after, report)
     after.check_budget(over_budget)
-    found = changes_between(before, after)
+    found = [*with_stack_keys(changes_between(before, after), before, written), *loosenings(before, after)]
+    # A rule that `allow` lifts leaves a warning, which refuses nothing.
+    errors = [problem for problem in report.problems if problem.severity is Severity.ERROR]
     return Comparison(
         before,
         after,
         changes=[each for each in found if each.actions],
         in_place=[each for each in found if not each.actions],
-        refusals=[*report.problems, *over_budget.problems],
+        refusals=[*errors, *over_budget.problems],
         unpriced=list(_unpriced_changes(_renamed(before.cost, found), after.cost)),
     )
 

@@ -35,5 +35,5 @@ def read_credentials(config: StackConfig, at: At) -> Mapping[str, Json]:
             if key not in config.decrypted and not isinstance(values[secret], Encrypted):
                 place = getattr(at[name], secret)
                 command = f"pulumi config set --secret --path '{NAMESPACE}:{'.'.join(map(str, place.trail))}'"
-                place.warn(Rule.PLAIN_SECRET, f"this is stored in clear text; encrypt it with {command}")
+                place.error(Rule.PLAIN_SECRET, f"this is stored in clear text; encrypt it with {command}")
     return credentials

@@ -28,7 +28,22 @@ def check_edits(old: Fleet, new: Fleet, report: Report) -> None:
                 at.error(Rule.PROTECTED, f"this would be deleted; put it back under this name, {_LIFT_PROTECTION}")
             elif locations.get(protected.name) != protected.location:
                 at.error(Rule.PROTECTED, f"this would be replaced; put it back where it was, {_LIFT_PROTECTION}")
+    _check_new_clusters(old, new, report.root)
     _check_removed_makers(old, new, report.root)
+
+
+def _check_new_clusters(old: Fleet, new: Fleet, root: At) -> None:
+    """A cluster's record names its entry, so another entry cannot take it over."""
+    owners = {(each.settings.namespace, each.settings.name): each.settings.entry for each in old.clusters}
+    known = {entry.path for entry in old.entries}
+    for entry in new.entries:
+        if not entry.cluster or entry.path in known or entry.cluster.settings.is_adopted:
+            continue
+        at, settings = root.move_to(entry.place), entry.cluster.settings
+        entry.cluster.check_new(entry.cluster, at)
+        if owner := owners.get((settings.namespace, settings.name)):
+            fix = "put that name back, or set another `clusterName`"
+            at.error(Rule.OWNERSHIP, f"the cluster {settings.name} belongs to the entry {owner}; {fix}")
 
 
 def _check_removed_makers(old: Fleet, new: Fleet, root: At) -> None:

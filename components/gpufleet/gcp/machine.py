@@ -28,6 +28,7 @@ LARGEST_DISK_GIB = 65_536
 _MOST_LOCAL_SSDS_WITH_T4 = 16
 LOCAL_SSD_GIB = 375
 _SMALLEST_DRIVER_DISK_GIB = 40
+_FOR_NODES = (Provisioning.STANDARD, Provisioning.SPOT, Provisioning.PREEMPTIBLE)
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def resolve_machine(args: GcpVmArgs, at: At, *, reserved: bool = False, is_node:
     provisioning = args.get("provisioning", Provisioning.STANDARD)
     # A standard VM that consumes a reservation is not bought on demand.
     if not (reserved and provisioning is Provisioning.STANDARD):
-        _check_provisioning(hardware, provisioning, waivers, at.provisioning)
+        _check_provisioning(hardware, provisioning, waivers, at.provisioning, is_node=is_node)
     disk = args.get("boot_disk", {})
     disk_gib = disk.get("size_gib", 100 if hardware.gpu_count else 50)
     at.boot_disk.size_gib.within(disk_gib, 10, LARGEST_DISK_GIB, Rule.DISK_SIZE)
@@ -137,18 +138,19 @@ def _boot_disk_type(hardware: Hardware, text: str | None, waivers: Waivers, at: 
     return name
 
 
-def _check_provisioning(hardware: Hardware, model: Provisioning, waivers: Waivers, at: At) -> None:
+def _check_provisioning(hardware: Hardware, model: Provisioning, waivers: Waivers, at: At, *, is_node: bool) -> None:
     series = hardware.series
     if model in series.provisioning and (hardware.gpu_count or model is not Provisioning.FLEX_START):
         return
-    sold = [name for name in series.provisioning if name != model]
+    sold = [name for name in series.provisioning if name != model and (not is_node or name in _FOR_NODES)]
     request = f"{hardware.machine_type} as {model}"
+    others = listing(sold) if sold else f"an instance group, which can be {listing(series.provisioning)}"
     if model in series.doubtful:
-        at.warn(Rule.PROVISIONING, f"{request} may never start: {series.doubtful[model]}; prefer {listing(sold)}")
+        at.warn(Rule.PROVISIONING, f"{request} may never start: {series.doubtful[model]}; prefer {others}")
     elif series.exact and (hardware.gpu_count or model is not Provisioning.FLEX_START):
-        waivers.refuse(at, Rule.PROVISIONING, f"Google does not sell {request}; use {listing(sold)}")
+        waivers.refuse(at, Rule.PROVISIONING, f"Google does not sell {request}; use {others}")
     else:
-        at.warn(Rule.PROVISIONING, f"the catalog does not say whether Google sells {request}; it sells {listing(sold)}")
+        at.warn(Rule.PROVISIONING, f"the catalog does not say whether Google sells {request}; to be sure, use {others}")
 
 
 def check_local_ssds(hardware: Hardware, count: int, waivers: Waivers, at: At) -> int:

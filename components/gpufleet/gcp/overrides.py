@@ -31,6 +31,7 @@ _MODELLED = {
     "update_policy.max_unavailable_fixed": Modelled("rollout.maxUnavailable"),
     **dict.fromkeys(["automatic_restart", "scopes", "minimal_action", "replacement_method"], FREE),
     "distribution_policy_target_shape": FREE,
+    "stateful_disks": FREE,
 }
 
 

@@ -1,5 +1,6 @@
 """Where the objects come from: a file, or a management cluster."""
 
+import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -79,7 +80,7 @@ def read_file(path: Path, namespace: str) -> Objects:
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
-        documents = read_documents(content)
+        documents = read_documents(_with_joined_surrogates(content))
     except OSError as error:
         raise StackFileError(str(path), f"cannot read this file: {error.strerror}") from None
     except UnreadableError as error:
@@ -120,6 +121,19 @@ def read_live(settings: Mapping[str, object], namespace: str, name: str) -> Obje
             if kind == "MachineDeployment":
                 raise
     return Objects(items, is_whole_namespace=True)
+
+
+def _with_joined_surrogates(content: bytes) -> bytes:
+    """JSON spells a character such as an emoji as a pair of escapes, which YAML does not allow."""
+    if not content.lstrip().startswith((b"{", b"[")):
+        return content
+    # An escaped backslash is matched too, so that what follows one is never taken for an escape.
+    pair = rb"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
+    return re.sub(pair, _as_written_out, content, flags=re.IGNORECASE)
+
+
+def _as_written_out(escape: re.Match[bytes]) -> bytes:
+    return json.dumps(json.loads(b'"%s"' % escape[0]), ensure_ascii=False)[1:-1].encode()
 
 
 def _objects_in(value: Any) -> Iterator[Any]:

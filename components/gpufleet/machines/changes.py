@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from gpufleet.machines.differences import Difference, differences
-from gpufleet.machines.sets import Action, MachineSet
+from gpufleet.machines.sets import Action, Harmless, MachineSet
 from gpufleet.machines.sizes import EXTERNAL, NONE, Size
 from gpufleet.values.wording import listing
+
+_LOSE_MACHINES = {Action.DELETE, Action.REPLACE, Action.ROLL, Action.RENEW, Action.RELEASE, Action.SHRINK, Action.MOVE}
 
 
 @dataclass
@@ -25,6 +27,34 @@ class Change:
     """Entries of two sections may have one name."""
     key: str | None = None
     """That of its `MachineSet`."""
+    gpus_each: int = 0
+    """The GPUs of each machine that it had before."""
+    keeps_machines: bool = False
+    """Whether those that run stay, although it shrinks."""
+
+    @property
+    def entry(self) -> str:
+        """The name of the entry that it belongs to."""
+        return self.name.partition("/")[0].partition(" (")[0]
+
+    @property
+    def disturbs(self) -> bool:
+        """Whether it can restart, evict or remove anything that runs."""
+        if self.keeps_machines and set(self.actions) <= {Action.SHRINK, Action.GROW, Action.LOOSEN}:
+            return False
+        has_harm = not all(isinstance(effect, Harmless) for effect in self.effects)
+        if self.before == NONE and self.actions == [Action.REPLACE]:
+            return has_harm
+        return bool(_LOSE_MACHINES.intersection(self.actions)) or (Action.UPDATE in self.actions and has_harm)
+
+    @property
+    def disturbed_gpus(self) -> int:
+        """The most GPUs whose machines it can replace, restart or remove."""
+        if not self.disturbs or not self.before or self.before == EXTERNAL:
+            return 0
+        only_shrinks = self.after and set(self.actions) - {Action.LOOSEN} <= {Action.SHRINK, Action.FIX_SIZE}
+        staying = self.after.max if self.after and only_shrinks else 0
+        return max(0, self.before.max - staying) * self.gpus_each
 
     @property
     def reasons(self) -> list[str]:
@@ -64,7 +94,14 @@ def _blank(old: MachineSet | None, new: MachineSet | None) -> Change:
     either = new or old
     assert either
     gpu = either.cards.name if either.cards else None
-    return Change(either.name, old.size if old else None, new.size if new else None, gpu=gpu, key=either.key)
+    return Change(
+        either.name,
+        old.size if old else None,
+        new.size if new else None,
+        gpu=gpu,
+        key=either.key,
+        gpus_each=old.cards.count if old and old.cards else 0,
+    )
 
 
 def _removed(old: MachineSet) -> Change:
@@ -105,18 +142,27 @@ def _edited(old: MachineSet, new: MachineSet) -> Change:
         change.effects.append("`renew` replaces its nodes if `gpufleet status` lists anything as kept back from them")
     if conditions := sorted(set(new.replaces_on) - set(old.replaces_on)):
         change.effects.append(f"from now on a node is replaced, with its Jobs, if it fails on {listing(conditions)}")
-    if old.protected and not new.protected:
-        change.actions += [] if change.actions else [Action.UPDATE]
-        change.effects.append("its protection is lifted, so a destroy or a deleted line would remove what runs")
+    _add_loosening(change, old, new)
     if old.name != new.name:
         change.renamed_from = old.name
-        change.effects.append(f"renamed from {old.name}, and keeps its nodes")
-    if effects or not change.actions:
+        keeps_nodes = old.location == new.location and new.size != NONE
+        change.effects.append(Harmless(f"renamed from {old.name}{', and keeps its nodes' * keeps_nodes}"))
+    if effects or not change.actions or Action.LOOSEN in change.actions:
         change.differences += differences(old.settings, new.settings)
     is_frozen = Action.HELD in change.actions or (old.on_change is new.on_change is Action.HELD and change.reasons)
     if new.hold_freezes and (is_frozen or (new.on_change is Action.HELD and old.size != new.size)):
         change.effects.append(new.hold_freezes)
     return change
+
+
+def _add_loosening(change: Change, old: MachineSet, new: MachineSet) -> None:
+    effects = [effect for effect in old.safeguards if effect not in new.safeguards]
+    if old.protected and not new.protected:
+        effects.append("its protection is lifted, so a destroy or a deleted line would remove what runs")
+    if new.retained and not old.retained:
+        effects.append("it is retained, so whatever leaves the stack from now on keeps running, and billing")
+    change.actions += [Action.LOOSEN] if effects else []
+    change.effects += map(Harmless, effects)
 
 
 def _add_rolling(change: Change, old: MachineSet, new: MachineSet) -> None:
@@ -126,6 +172,8 @@ def _add_rolling(change: Change, old: MachineSet, new: MachineSet) -> None:
     if old.on_change is Action.HELD and new.on_change is not Action.HELD and not rolling:
         change.actions.append(Action.RELEASE)
         change.effects.append("it rolls if anything changed while it was held")
+    if new.on_change is Action.HELD and old.on_change is not Action.HELD and not rolling:
+        change.differences.append(Difference("holdUpgrade", False, True))
     if not kept:
         (old_zone, before), (new_zone, after) = (next(iter(each.specs.items())) for each in (old, new))
         moved = (each for each in differences(before, after) if str(each.old).replace(old_zone, new_zone) != each.new)
@@ -156,11 +204,7 @@ def _add_resizing(change: Change, old: MachineSet, new: MachineSet) -> None:
     if new.size.autoscaled != old.size.autoscaled:
         change.actions.append(Action.AUTOSCALE if new.size.autoscaled else Action.FIX_SIZE)
     if new.ordered_as_batch and (new.size != old.size or not old.ordered_as_batch):
-        if new.size == old.size and new.size.max:
-            change.actions.append(Action.GROW)
-        if new.size.max:
-            change.effects.append(f"a new resize request asks for {new.size.max} VMs beside those that still run")
-        change.effects.append("a request that is still queued is cancelled")
+        _add_ordering(change, old, new)
     zones = sorted({*old.shares, *new.shares})
     before, after = ([each.shares.get(zone, NONE) for zone in zones] for each in (old, new))
     if moves_capacity(before, after):
@@ -177,3 +221,13 @@ def _add_resizing(change: Change, old: MachineSet, new: MachineSet) -> None:
         leaving = sum(max(0, was.min - now.min) for _, was, now in shares)
         arriving = sum(max(0, now.min - was.min) for _, was, now in shares)
         change.spare_gpus += min(leaving, arriving) * new.cards.count if new.cards else 0
+
+
+def _add_ordering(change: Change, old: MachineSet, new: MachineSet) -> None:
+    if new.size.max < old.size.max:
+        effect = "its running VMs stay until their time ends, and none is ordered beside them"
+    else:
+        change.actions += [Action.GROW] if new.size == old.size and new.size.max else []
+        effect = f"a resize request asks for as many of its {new.size.max} VMs as are not running"
+    change.effects += map(Harmless, [effect, "a request that is still queued is cancelled, and loses its place"])
+    change.keeps_machines = True

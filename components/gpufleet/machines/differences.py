@@ -5,11 +5,12 @@ import operator
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from gpufleet.checks.plain_secrets import redacted
+from gpufleet.checks.plain_secrets import keys_of_secrets, redacted
 from gpufleet.values.wording import brief, without_login
 
 # These keys say nothing by themselves, so they are shown with their parent's name.
 _VAGUE_KEYS = ("count", "effect", "enabled", "key", "name", "type", "uuid", "version")
+_NEVER_SHOWN = ("userData", "guestCustomizations", "guest_customizations")
 _PAIR = {"name", "value"}
 _CONTEXT_CHARACTERS = 20
 
@@ -28,11 +29,13 @@ class Difference:
     new: object
 
     def __str__(self) -> str:
-        if self.new is None and _is_an_object(self.old):
+        if self.new is None and _is_too_long(self.old):
             return f"{self.name} is removed"
-        if self.old is None and _is_an_object(self.new):
+        if self.old is None and _is_too_long(self.new):
             return f"{self.name} is added"
         old, new = redacted(self.old, self.name), redacted(self.new, self.name)
+        if self.name.endswith(_NEVER_SHOWN):
+            return f"{self.name} changes"
         if not isinstance(old, Hidden) and not isinstance(new, Hidden):
             if isinstance(old, str) and isinstance(new, str) and brief(old) == brief(new):
                 old, new = _from_first_difference(without_login(old), without_login(new))
@@ -45,11 +48,15 @@ def differences(old: object, new: object, name: str = "") -> Iterator[Difference
     if old == new:
         return
     if isinstance(old, Mapping) and isinstance(new, Mapping):
+        secret_keys = {*keys_of_secrets(old), *keys_of_secrets(new)}
         for key in {**old, **new}:
             # A name and a value are one setting, which is best known by that name.
             named = new.get("name", new["key"] if new.keys() == {"key", "value"} else name)
             label = named if key == "value" else f"{name}.{key}" if name and key in _VAGUE_KEYS else key
-            yield from differences(old.get(key), new.get(key), str(label))
+            if key in secret_keys:
+                yield from differences(Hidden(old.get(key)), Hidden(new.get(key)), str(label))
+            else:
+                yield from differences(old.get(key), new.get(key), str(label))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for pair in zip(old, new, strict=True):
             yield from differences(*pair, name)
@@ -59,8 +66,10 @@ def differences(old: object, new: object, name: str = "") -> Iterator[Difference
         yield Difference(name, old, new)
 
 
-def _is_an_object(value: object) -> bool:
-    """Whether this is a whole Kubernetes object, which is too long to show."""
+def _is_too_long(value: object) -> bool:
+    """Whether this is a whole Kubernetes object, or a whole block of a stack file."""
+    if isinstance(value, Hidden):
+        return isinstance(value.value, Mapping)
     return isinstance(value, Mapping) and "apiVersion" in value
 
 

@@ -1,6 +1,6 @@
 """The one form in which `diff` and a preview compare every kind of entry."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -31,6 +31,12 @@ class Action(StrEnum):
     MOVE = "move"
     AUTOSCALE = "autoscale"
     FIX_SIZE = "fix size"
+    LOOSEN = "loosen"
+    """It changes no machine, and weakens something that guards them or their cost."""
+
+
+class Harmless(str):
+    """An effect that restarts, evicts and removes nothing."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,10 @@ class MachineSet:
     location: Mapping[str, object] = field(default_factory=dict)
     """What cannot change without deleting every machine and starting again. None takes the provider's setting."""
     protected: bool = False
+    retained: bool = False
+    """Whether it goes on running, and billing, once it has left the stack."""
+    safeguards: Sequence[str] = ()
+    """For each further thing that guards it, what follows once that has gone."""
     ordered_as_batch: bool = False
     """Whether a new size orders that many more machines, beside those that run."""
     side_effects: Mapping[str, str] = field(default_factory=dict)

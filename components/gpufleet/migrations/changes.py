@@ -56,6 +56,8 @@ class Change:
     """Takes a live set's spec and what the file wants, and yields each path at which they differ by this change."""
     key: str | None = None
     """The key of the stack file that bears on it, in snake_case."""
+    urgent_part: Callable[[Json], Json] = lambda ours: ours
+    """For an urgent change, takes today's value and returns as much of it as new nodes must have at once."""
 
 
 def account_exposes_ca_key(machine: Json, control_plane: Json | None) -> bool:
@@ -69,8 +71,42 @@ def account_exposes_ca_key(machine: Json, control_plane: Json | None) -> bool:
 def _unlimited_scopes(live: Json, wanted: WantedSet) -> Iterator[Path]:
     path = ("machine", *ACCOUNT)
     ours, theirs = item_at(wanted.resolved.spec, path), item_at(live, path) or _CAPGS_ACCOUNT
-    if value_at(ours, "scopes") == _LIMITED_SCOPES and theirs == {**ours, "scopes": _EVERY_SCOPE}:
+    if value_at(ours, "scopes") in (_LIMITED_SCOPES, _LIMITED_SCOPES[1:]) and theirs == {
+        **ours,
+        "scopes": _EVERY_SCOPE,
+    }:
         yield path
+
+
+def _with_storage(account: Json) -> Json:
+    """Jobs may read buckets with their node's account, so that goes only with the user's own roll."""
+    return {**account, "scopes": _LIMITED_SCOPES}
+
+
+def _storage_scope(live: Json, wanted: WantedSet) -> Iterator[Path]:
+    path = ("machine", *ACCOUNT, "scopes")
+    if item_at(live, path) == _LIMITED_SCOPES and item_at(wanted.resolved.spec, path) == _LIMITED_SCOPES[1:]:
+        yield path
+
+
+def _metadata_open_at_boot(live: Json, wanted: WantedSet) -> Iterator[Path]:
+    path = (*BOOTSTRAP, "bootCommands")
+    ours, theirs = (item_at(spec, path) or [] for spec in (wanted.resolved.spec, live))
+    for command in ours:
+        if isinstance(command, str) and "FORWARD -d 169.254.169.254" in command and command not in theirs:
+            # The API refuses an empty list, so a list of this command alone is kept back whole.
+            yield (*path, command) if ours[1:] or theirs else path
+
+
+def _logins_go_to_the_mirror(live: Json, wanted: WantedSet) -> Iterator[Path]:
+    """The guard's DaemonSet gives these files to running nodes too."""
+    if not item_at(live, (*BOOTSTRAP, "files", "/etc/containerd/certs.d/_default/hosts.toml")):
+        return
+    for file in item_at(wanted.resolved.spec, (*BOOTSTRAP, "files")) or []:
+        path = (*BOOTSTRAP, "files", str(value_at(file, "path")))
+        is_direct = path[-1].endswith("/hosts.toml") and str(value_at(file, "content")).startswith('server = "https:')
+        if is_direct and not item_at(live, path):
+            yield path
 
 
 def _first_installer(live: Json, wanted: WantedSet) -> Iterator[Path]:
@@ -149,7 +185,14 @@ _API_TIMEOUTS = [
     (*BOOTSTRAP, part, "timeouts", "kubernetesAPICallSeconds") for part in ("initConfiguration", "joinConfiguration")
 ]
 CHANGES = (
-    Change(Reach.NEW_NODES, EXPOSED_CA_KEY, _unlimited_scopes),
+    Change(Reach.NEW_NODES, EXPOSED_CA_KEY, _unlimited_scopes, urgent_part=_with_storage),
+    Change(Reach.NEXT_ROLL, "any Pod can read every bucket that the project's default account can", _storage_scope),
+    Change(
+        Reach.NEXT_ROLL,
+        "just after a boot, a Pod can read the node's user data until the guard has started",
+        _metadata_open_at_boot,
+    ),
+    Change(Reach.NEXT_ROLL, None, _logins_go_to_the_mirror),
     Change(Reach.NEW_NODES, "no new node could install Kubernetes once its signing key expired", _first_installer),
     Change(Reach.NEW_NODES, "no new node could install Kubernetes with the expired key", _expired_signing_key),
     Change(Reach.NEW_NODES, "no second machine could join behind the internal endpoint", _no_join_steps),

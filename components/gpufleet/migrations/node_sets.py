@@ -49,21 +49,21 @@ def mark_node_sets(rendered: Manifests, resolved: Manifests, baseline: Baseline,
         applied_renew = earlier.renew if earlier else None
         nodes = baseline.nodes.get(key, ())
         live = _with_missing_templates(live_sets[key], wanted, nodes)
-        found = [_Difference(change, path) for change in CHANGES for path in change.find(live.spec, wanted)]
+        urgent = _differences(live.spec, wanted, is_urgent=True)
+        amended = live.spec
+        for each in urgent:
+            amended = with_item(amended, each.path, each.change.urgent_part(item_at(wanted.resolved.spec, each.path)))
+            notices.append(_notice(wanted, each.change))
+        found = [*urgent, *_differences(amended, wanted, is_urgent=False)]
         leftovers = _leftovers(live, wanted, found, rendered)
         if leftovers and wanted.renew in (None, applied_renew) and not wanted.is_held:
             _refuse(wanted, leftovers, at, can_hold=bool(live.pool))
-        urgent = [each for each in found if each.change.reach is Reach.NEW_NODES]
-        amended = live.spec
-        for each in urgent:
-            amended = with_item(amended, each.path, item_at(wanted.resolved.spec, each.path))
-            notices.append(_notice(wanted, each.change))
         for part, name in live.templates.items() if live.pool else ():
             fixes[kinds[part], name] = [
                 (each.path[1:], item_at(amended, each.path)) for each in urgent if each.path[0] == part
             ]
         leaks = _leaks(live, amended, wanted, nodes, live_sets.get(CONTROL_PLANE))
-        mark = _mark(live, wanted, found, leaks, amended if leftovers else None)
+        mark = _mark(replace(live, spec=amended), wanted, found, leaks, amended if leftovers else None)
         marks[key] = replace(mark, renew=applied_renew, kept=mark.kept and replace(mark.kept, renew=applied_renew))
     objects = []
     for item in baseline.objects:
@@ -81,6 +81,11 @@ def refuse_later_formats(baseline: Baseline, at: At) -> None:
             "a later release of gpufleet has updated this cluster, and this one could replace its nodes; "
             "install that release again",
         )
+
+
+def _differences(spec: Json, wanted: WantedSet, *, is_urgent: bool) -> list[_Difference]:
+    changes = [change for change in CHANGES if (change.reach is Reach.NEW_NODES) == is_urgent]
+    return [_Difference(change, path) for change in changes for path in change.find(spec, wanted)]
 
 
 def _with_missing_templates(live: NodeSet, wanted: WantedSet, nodes: Sequence[Node]) -> NodeSet:

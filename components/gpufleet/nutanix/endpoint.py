@@ -10,6 +10,7 @@ from gpufleet.checks.credentials import CredentialsArgs, Encrypted, require
 from gpufleet.checks.names import is_dns_name
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
+from gpufleet.machines.differences import Hidden
 from gpufleet.nutanix.args import PrismArgs
 from gpufleet.values.outputs import TextInput
 from gpufleet.values.trees import Json
@@ -34,6 +35,12 @@ class PrismEndpoint:
     def fields(self) -> Json:
         """For passing through Pulumi. `PrismEndpoint(**fields)` brings it back."""
         return dict(vars(self))
+
+    @property
+    def settings(self) -> Json:
+        """How Prism is reached, by the stack's keys and with the login hidden, for `diff` to compare."""
+        login = Hidden((self.username, self.password))
+        return {"credentials": login, "caBundle": Hidden(self.ca_bundle), "insecure": self.insecure}
 
 
 @runtime_checkable

@@ -10,6 +10,7 @@ import pulumi
 from gpufleet.checks.references import Links
 from gpufleet.checks.report import Report, Source
 from gpufleet.checks.shape import ShapeChecker
+from gpufleet.management.apply.letting_go import STORED_NAMES, logical_names
 from gpufleet.management.apply.safeguards import STORED_IDENTITY, stored_identity
 from gpufleet.management.preflight.management import Management
 from gpufleet.pulumi_internals import may_read_what_is_live
@@ -48,7 +49,9 @@ class Component(pulumi.ComponentResource, Generic[Plan, Rendered]):
         super().__init__(f"gpufleet:index:{entry.section.component_name}", entry.name, None, opts)
         self._entry = entry
         # These are outputs that only a later run reads, through `stored_outputs`.
-        self._stored: dict[str, object] = {STORED_IDENTITY: stored_identity(entry.cluster)} if entry.cluster else {}
+        self._stored: dict[str, object] = {}
+        if entry.cluster:
+            self._stored = {STORED_IDENTITY: stored_identity(entry.cluster), STORED_NAMES: logical_names(entry.cluster)}
         self._declare(entry, entry.effective_with(links))
         self.register_outputs({**outputs_of(self), **self._stored})
 

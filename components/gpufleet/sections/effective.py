@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from gpufleet.capi.args import VolumesOnDestroy
 from gpufleet.capi.diff.edits import check_edit
 from gpufleet.capi.diff.effective import effective
 from gpufleet.capi.marks import FORMAT
@@ -30,10 +31,13 @@ def judged_against(entry: SomeEntry, live: LiveState, at: At) -> SomeEntry:
     try:
         entry = _made_effective(entry, live, at, as_secret)
         check_edit(live.baseline, entry.effective, at)
+        if entry.effective.is_new:
+            entry.effective.check_new(entry.effective, at)
     except CloudError as error:
         report_unread(error, at)
     if entry.place.source.is_other_language:
         _refuse_deletions(entry.effective, at)
+        _refuse_teardown(entry.effective, at)
     if at.report.failed and (refusal := other_owner(entry.effective, live.record)):
         at.warn(Rule.OWNERSHIP, f"unless this stack or entry was renamed, {refusal}")
     return entry
@@ -102,3 +106,17 @@ def _refuse_deletions(cluster: Manifests, at: At) -> None:
                 f"this run must first delete a {deletion.kind}, which only a Python program can do. No node is "
                 f"harmed by that. Run this, and then `pulumi up` at once: {deletion.command}",
             )
+
+
+def _refuse_teardown(cluster: Manifests, at: At) -> None:
+    """Only a Python program can run a step of ours in a destroy."""
+    settings = cluster.settings
+    if settings.volumes_on_destroy is VolumesOnDestroy.DELETE:
+        at.on_destroy.volumes.error(
+            Rule.STORAGE, "only a Python program can do this; delete the claims, and use `keep`"
+        )
+    elif cluster.has_disk_driver and not (settings.protected or settings.is_retained or settings.volumes_on_destroy):
+        at.on_destroy.volumes.error(
+            Rule.STORAGE,
+            "a destroy from this language leaves every disk; delete the claims that may go, and set `keep`",
+        )

@@ -7,7 +7,7 @@ from gpufleet.starter.project import CLUSTER, Choices, Starter
 from gpufleet.values.trees import pruned
 from gpufleet.values.yaml_writer import inline, to_yaml
 
-_CREDENTIALS = "prism"
+_CREDENTIALS, _ADDON_CREDENTIALS = "prism", "prism-addons"
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class NutanixAnswers:
     ca_bundle: str | None
     insecure: bool
     username: str
+    addon_username: str
     prism_element: str
     subnet: str
     image: str
@@ -29,6 +30,7 @@ class NutanixAnswers:
             {
                 "url": self.url,
                 "credentials": _CREDENTIALS,
+                "addonCredentials": _ADDON_CREDENTIALS,
                 "caBundle": self.ca_bundle,
                 "insecure": self.insecure or None,
             }
@@ -54,5 +56,8 @@ class NutanixAnswers:
   gpufleet:credentials:
     {_CREDENTIALS}:
       username: {inline(self.username)}
+    # This login is copied into the cluster. Make it in Prism, with no right to make or delete VMs.
+    {_ADDON_CREDENTIALS}:
+      username: {inline(self.addon_username)}
 """
-        return Starter(self.choices.context, sections, password_of=_CREDENTIALS)
+        return Starter(self.choices.context, sections, passwords_of=(_CREDENTIALS, _ADDON_CREDENTIALS))

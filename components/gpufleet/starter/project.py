@@ -56,7 +56,7 @@ class Starter:
     context: str | None
     sections: str
     """The stack's `gpufleet:` keys, as indented YAML."""
-    password_of: str | None = None
+    passwords_of: tuple[str, ...] = ()
     """The credentials whose password the user has yet to set."""
     notice: str | None = None
     """What the user must know before the first run."""
@@ -72,8 +72,8 @@ class Starter:
 
     def checked(self) -> tuple[Fleet, Report]:
         values, report = read_yaml(self.stack_file.encode(errors="replace")).root.value["config"], Report()
-        if self.password_of:
-            values = merged(values, {"gpufleet:credentials": {self.password_of: {"password": Encrypted()}}})
+        for name in self.passwords_of:
+            values = merged(values, {"gpufleet:credentials": {name: {"password": Encrypted()}}})
         return check_fleet(StackConfig(values), report), report
 
 

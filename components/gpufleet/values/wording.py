@@ -35,6 +35,8 @@ def brief(value: object) -> str:
         return value.rpartition("/")[2]
     if isinstance(value, str) and "\n" in value:
         return "(text)"
+    if isinstance(value, bool):
+        return str(value).lower()
     return "none" if value is None else quoted(value).strip("'")
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from gpufleet.capi import gpu_health, gpu_operator, own_charts, own_manifests
 from gpufleet.capi.addons import values_of
 from gpufleet.capi.objects import PAYLOAD_KEYS, Manifests, essence
-from gpufleet.config.yaml_reader import read_map
+from gpufleet.config.yaml_reader import read_documents, read_map
 from gpufleet.machines.differences import Hidden
-from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
+from gpufleet.machines.sets import EVERYWHERE, Action, Harmless, MachineSet
 from gpufleet.machines.sizes import NONE
 from gpufleet.nvidia.facts import chart_needed_for
 from gpufleet.nvidia.operator import restarts_drivers
@@ -28,12 +28,12 @@ _ON_REMOVAL = {
         "Without one, no new node becomes usable, so run your own"
     ),
     ("ClusterResourceSet", "storage"): (
-        "a driver that runs is left behind, and is never updated. Every volume's disk stays, with its data and its "
-        "bill, even if the cluster goes; delete the claims first"
+        "a driver that runs is left behind, and is never updated. Every volume's disk stays, with its data and its bill"
     ),
     ("ClusterResourceSet", gpu_health.ROLE): (
         "no node is replaced for a GPU fault any more. A detector that runs is left behind; delete its DaemonSet"
     ),
+    ("ClusterResourceSet", "metadata-guard"): "a guard that runs is left behind; delete its two DaemonSets",
     ("Deployment", "autoscaler"): "autoscaled pools stay at their present size",
 }
 
@@ -56,6 +56,8 @@ def addon_sets(manifests: Manifests, objects: Sequence[Json]) -> Iterator[Machin
         content = essence(item)
         if kind == "Secret":
             content = {"data": Hidden(item.get(PAYLOAD_KEYS[kind]))}
+        if role.startswith(own_manifests.ROLE) and kind in PAYLOAD_KEYS:
+            content = {"data": _objects_in(item)}
         is_addon = kind == "ClusterResourceSet" and on_removal
         label = name if is_addon else f"{'/'.join(filter(None, [settings.entry, role]))} ({kind})"
         yield MachineSet(
@@ -69,10 +71,17 @@ def addon_sets(manifests: Manifests, objects: Sequence[Json]) -> Iterator[Machin
         )
 
 
+def _objects_in(item: Json) -> Json:
+    """Returns the objects of one of the user's manifests, by kind and name, so that a change can name them."""
+    text = next(iter((map_at(item, "data") or map_at(item, "stringData")).values()), "")
+    objects = [document.value for document in read_documents(str(text).encode())]
+    return {f"{value_at(each, 'kind')} {value_at(each, 'metadata.name')}": Hidden(each) for each in objects if each}
+
+
 def _effects_of_new_data(item: Json, role: str) -> dict[str, str]:
     # Of our objects, only a registry's Secret has any of these keys.
     if {"password", "ca.crt", "config.json"} & {*map_at(item, "stringData"), *map_at(item, "data")}:
-        return {"data": "a node reads this when it boots, so those that run keep the old login or authority"}
+        return {"data": Harmless("a node reads this when it boots, so those that run keep the old login or authority")}
     if role.startswith(own_manifests.ROLE):
         return {"data": "each of its objects is replaced whole; one that has left the file stays in the cluster"}
     return {}
@@ -112,7 +121,10 @@ def _operator_settings(values: Json) -> Json:
 
 
 def _operator_side_effects(version: str, values: Json) -> dict[str, str]:
-    effects = {"toolkit": "containerd restarts on every GPU node, and running containers carry on"}
+    effects: dict[str, str] = {
+        "toolkit": Harmless("containerd restarts on every GPU node, and running containers carry on"),
+        "devicePlugin": Harmless("the device plugin restarts on every GPU node, and running Pods carry on"),
+    }
     if not value_at(values, "driver.enabled", True):
         return effects
     if restarts_drivers(values):
@@ -121,7 +133,7 @@ def _operator_side_effects(version: str, values: Json) -> dict[str, str]:
             "One with an emptyDir stops that, and leaves its node cordoned"
         )
     else:
-        effects["driver"] = "running nodes keep their driver, and new nodes get this one"
+        effects["driver"] = Harmless("running nodes keep their driver, and new nodes get this one")
     is_per_system = value_at(values, "driver.nvidiaDriverCRD.enabled")
     if not is_per_system or chart_needed_for("hands_over_driver_pods", version):
         effects["nvidiaDriverCRD"] = "the driver restarts on every GPU node at once, and their GPU Pods are evicted"

@@ -64,8 +64,9 @@ def control_plane_set(manifests: Manifests, size: Size, spec: Json, settings: Js
         name,
         size,
         {EVERYWHERE: spec},
-        settings=settings,
+        settings=settings | {"options": manifests.settings.options},
         protected=manifests.settings.protected,
+        retained=manifests.settings.is_retained,
         renew=manifests.control_plane.renew,
     )
 

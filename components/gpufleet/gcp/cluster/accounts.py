@@ -13,11 +13,11 @@ from gpufleet.values.outputs import Text, when_known
 from gpufleet.values.trees import Json
 
 _DEFAULT = "default"
-# Enough to pull images and to write logs and metrics. None of these reaches the Compute API, whatever IAM grants.
-_LIMITED_SCOPES = [
+# None of these reaches the Compute API, whatever IAM grants. The first is for pulling images, and reads buckets too.
+_STORAGE, *_LOGS_AND_METRICS = (
     f"https://www.googleapis.com/auth/{scope}"
     for scope in ("devstorage.read_only", "logging.write", "monitoring.write")
-]
+)
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,26 @@ def control_plane_account(email: Text | None) -> Account:
     return Account(email, SCOPES)
 
 
-def worker_account(email: Text | None, control_plane: Account, at: At, *, chosen: bool) -> Account:
-    """Limits a worker's scopes if its account could read the CA's key. `chosen` is true if the pool names it."""
+def worker_account(email: Text | None, control_plane: Account, at: At, *, chosen: bool, pulls: bool) -> Account:
+    """Limits a worker's scopes if its account could read the CA's key.
 
-    def is_privileged(emails: list[str | None], at: At) -> bool:
+    `chosen` is true if the pool names the account, and `pulls` if its nodes log in to a registry as that account.
+    """
+
+    def scopes(emails: list[str | None], at: At) -> list[str]:
         own, planes = emails
-        # In older organisations the default account is an Editor of the project.
+        # In older organisations the default account is an Editor of the project, and so may read every bucket.
         is_default = own in (None, _DEFAULT) or str(own).endswith("-compute@developer.gserviceaccount.com")
         if not (is_default or own == planes):
-            return False
-        whose = "the control plane's account" if own == planes else "the project's default account"
-        fix = "give the pools a `serviceAccount` of their own, with no Compute role"
+            return list(SCOPES)
+        reads_storage = pulls or not is_default
         if chosen:
+            whose = "the control plane's account" if own == planes else "the project's default account"
             at.warn(
-                Rule.SHARED_ACCOUNT, f"this is {whose}, so workers may use it only for storage, logs and metrics; {fix}"
+                Rule.SHARED_ACCOUNT,
+                f"this is {whose}, so workers may use it only for {'storage, ' * reads_storage}logs and metrics; "
+                "give the pools a `serviceAccount` of their own, with no Compute role",
             )
-        return True
+        return [_STORAGE, *_LOGS_AND_METRICS] if reads_storage else _LOGS_AND_METRICS
 
-    privileged = at.checked(when_known([email, control_plane.email], list), is_privileged)
-    return Account(email, when_known(privileged, lambda known: _LIMITED_SCOPES if known else SCOPES))
+    return Account(email, at.checked(when_known([email, control_plane.email], list), scopes))

@@ -26,7 +26,7 @@ from gpufleet.machines.sets import EVERYWHERE
 from gpufleet.values.trees import with_defaults
 
 Machine = TypeVar("Machine", bound=GcpMachineArgs)
-ADDONS = ("cni", "cloud_controller", "gpu_operator", "gpu_health", "autoscaler")
+ADDONS = ("cni", "cloud_controller", "gpu_operator", "gpu_health", "metadata_guard", "autoscaler")
 DEFAULTS = "defaults of ours in the control plane, such as the renewal of its certificates"
 ACCELERATORS = "spec.guestAccelerators"
 UNASKED = (

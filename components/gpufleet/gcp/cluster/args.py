@@ -93,6 +93,15 @@ class GcpPoolArgs(GcpMachineArgs, PoolArgs):
     """Each zone's share of `replicas`, or of `autoscaling.max`. Default: an even split."""
 
 
+class MetadataGuardArgs(TypedDict):
+    """A proxy on every node, which keeps Pods from the VM's user data."""
+
+    enabled: NotRequired[bool]
+    """Turning it off or on replaces every node. Default: true."""
+    image: NotRequired[str]
+    """Any image with nginx and chroot. Default: Docker's own of nginx."""
+
+
 class GcpAddonsArgs(AddonsArgs):
     """What makes a node usable."""
 
@@ -100,6 +109,8 @@ class GcpAddonsArgs(AddonsArgs):
     """Google's cloud controller manager."""
     cni: NotRequired[ChartArgs]
     """Calico, from the `tigera-operator` chart."""
+    metadata_guard: NotRequired[MetadataGuardArgs]
+    """Keeps Pods from the logins and keys in a VM's metadata."""
     storage: NotRequired[StorageArgs]
     """Volumes on persistent disks; `true` takes its defaults. Default: none, so that claims stay Pending."""
 

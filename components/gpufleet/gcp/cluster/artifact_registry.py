@@ -44,12 +44,13 @@ def check_keyless(registries: Sequence[Registry], kubelets: Iterable[tuple[Kubel
 
 
 def keyless_setup(registries: Sequence[Registry]) -> NodeSetup:
-    if not keyless_prefixes(registries):
+    if not (prefixes := keyless_prefixes(registries)):
         return NodeSetup()
     provider = {
         "name": _PROVIDER,
         "apiVersion": "credentialprovider.kubelet.k8s.io/v1",
-        "matchImages": _EVERY_HOST,
+        # A mirror would be offered the VM's token for any host that is not listed.
+        "matchImages": prefixes if any(registry.is_mirror for registry in registries) else _EVERY_HOST,
         "defaultCacheDuration": "1m",
     }
     config = {"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig", "providers": [provider]}

@@ -82,7 +82,8 @@ def check_closed_ranges(cluster: Manifests, find: Find, at: At) -> None:
     (infrastructure,) = (item.body for item in cluster.objects if item.kind == "GCPCluster")
     name, namespace = (infrastructure["metadata"][key] for key in ("name", "namespace"))
     kept = [value_at(rule, "name") for rule in list_at(infrastructure, _RULES)]
-    keys = {f"{name}-api": at.network.api_from, f"{name}-ssh": at.network.ssh_from}
+    # Rules are named after the Cluster. An adopted GCPCluster may have another name.
+    keys = {f"{cluster.settings.name}-api": at.network.api_from, f"{cluster.settings.name}-ssh": at.network.ssh_from}
     # From the end, so that each command's index still holds once the commands before it have run.
     for index, rule in reversed(list(enumerate(list_at(find("GCPCluster", name), _RULES)))):
         if (key_at := keys.get(str(value_at(rule, "name")).rpartition("-")[0])) and rule["name"] not in kept:

@@ -46,6 +46,8 @@ class ClusterContext:
     access: AccessPlan | None
     own_sharing_configs: bool
     has_gpu_health: bool
+    pulls_as_itself: bool
+    """Whether nodes log in to any registry with their own account."""
 
 
 @dataclass(frozen=True)
@@ -180,7 +182,11 @@ def resolve_gcp_pool(
         Account(email, SCOPES)
         if is_bare(binding)
         else worker_account(
-            email, plane.account, at.service_account if chosen else at.entry.service_account, chosen=chosen
+            email,
+            plane.account,
+            at.service_account if chosen else at.entry.service_account,
+            chosen=chosen,
+            pulls=context.pulls_as_itself,
         )
     )
     markings, mount = resolve_markings(args, context.settings.name, at), resolve_mount(args, machine, at)

@@ -34,11 +34,12 @@ from gpufleet.gcp.access.plan import AccessPlan
 from gpufleet.gcp.cluster.access import check_access, resolve_account
 from gpufleet.gcp.cluster.adoption import ADDONS, DEFAULTS, adopt_control_plane, adopt_pool
 from gpufleet.gcp.cluster.args import GcpAdoptArgs, GcpClusterArgs, GcpControlPlaneArgs, ImageAddonArgs
-from gpufleet.gcp.cluster.artifact_registry import check_keyless
+from gpufleet.gcp.cluster.artifact_registry import check_keyless, keyless_prefixes
 from gpufleet.gcp.cluster.capg import CAPG
 from gpufleet.gcp.cluster.firewall import Firewall, resolve_firewall
 from gpufleet.gcp.cluster.internal_endpoint import resolve_api_sources
 from gpufleet.gcp.cluster.local_ssds import check_mounted
+from gpufleet.gcp.cluster.metadata_guard import resolve_metadata_guard
 from gpufleet.gcp.cluster.network import Vpc, resolve_vpc
 from gpufleet.gcp.cluster.nodes import ClusterContext, ControlPlane, GcpPool, resolve_control_plane, resolve_gcp_pool
 from gpufleet.gcp.cluster.storage import Storage, resolve_storage
@@ -75,6 +76,7 @@ class ClusterPlan:
     storage: Storage | None
     gpu_operator: GpuOperator
     gpu_health: GpuHealth | None
+    metadata_guard_image: str | None
     steward_image: str | None
     own_charts: list[Chart]
     own_manifests: Sequence[OwnManifest]
@@ -102,6 +104,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
     reference = reference_to(AccessPlan, args.get("access_ref"))
     if access := reference.target if reference else None:
         check_access(access, args, at, has_storage="storage" in addons and addons["storage"].get("enabled", True))
+    registries = resolve_registries(args.get("registries", []), settings.waivers, at.registries)
     context = ClusterContext(
         settings=settings,
         project=project,
@@ -112,6 +115,7 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         access=access,
         own_sharing_configs=gives_pools_own_sharing_configs(driver, addons.get("gpu_operator", {})),
         has_gpu_health=addons.get("gpu_health", {}).get("enabled", True),
+        pulls_as_itself=bool(keyless_prefixes(registries)),
     )
     defaults = args.get("machine_defaults", {})
     plane_args, plane_at = control_plane_args(
@@ -156,7 +160,6 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
     )
     _check_drivers(pools, operator, at)
     api_sources = resolve_api_sources(vpc_args.get("api_from", []), control_plane, vpc, settings, at.network.api_from)
-    registries = resolve_registries(args.get("registries", []), at.registries)
     check_registries(registries, at.registries)
     check_keyless(
         registries,
@@ -200,15 +203,12 @@ def plan_cluster(entry: str, args: GcpClusterArgs, at: At) -> ClusterPlan:
         cloud_controller_image=_cloud_controller(addons.get("cloud_controller", {}), settings, control_plane, at),
         autoscaler=autoscaler,
         cni=cni,
-        storage=(
-            resolve_storage(addons["storage"], settings, project, pools, at.addons.storage)
-            if "storage" in addons
-            else None
-        ),
+        storage=(resolve_storage(addons["storage"], pools, at.addons.storage) if "storage" in addons else None),
         gpu_operator=operator,
         gpu_health=resolve_gpu_health(
             addons.get("gpu_health", {}), [each.pool for each in pools], at.addons.gpu_health
         ),
+        metadata_guard_image=resolve_metadata_guard(addons.get("metadata_guard", {}), at.addons.metadata_guard),
         steward_image=resolve_steward(
             addons.get("node_steward", {}), settings, [each.pool for each in pools], at.addons.node_steward
         ),

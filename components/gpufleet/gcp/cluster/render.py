@@ -6,7 +6,7 @@ from gpufleet.capi import calico
 from gpufleet.capi.addons import resource_set
 from gpufleet.capi.autoscaler import render_autoscaler
 from gpufleet.capi.bindings import Binding, is_bare
-from gpufleet.capi.containerd import render_registries
+from gpufleet.capi.containerd import files_past_the_mirror, render_registries
 from gpufleet.capi.control_plane import render_cluster, render_control_plane, render_health_check
 from gpufleet.capi.deployments import render_deployment
 from gpufleet.capi.diff.kubeadm_node_sets import KUBEADM_NODE_SETS
@@ -29,6 +29,7 @@ from gpufleet.gcp.cluster.disk_driver import disk_driver_manifest
 from gpufleet.gcp.cluster.firewall import API_PORT, check_closed_ranges
 from gpufleet.gcp.cluster.internal_endpoint import with_join_steps
 from gpufleet.gcp.cluster.machine_specs import machine_spec
+from gpufleet.gcp.cluster.metadata_guard import closed_from_boot, render_metadata_guard
 from gpufleet.gcp.cluster.nodes import ControlPlane, GcpPool
 from gpufleet.gcp.cluster.plan import ClusterPlan
 from gpufleet.gcp.cluster.storage import ZONE_LABEL
@@ -90,6 +91,7 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         awaited=render.awaited,
         outlived_by=[plan.access.id_in(links)] if plan.access else [],
         lacks=plan.lacks,
+        has_disk_driver=bool(plan.storage),
         written={"registries": keyless_prefixes(plan.registries)},
     )
 
@@ -101,6 +103,9 @@ def _binding(plan: ClusterPlan) -> Binding | None:
 def _setup_of(nodes: ControlPlane | GcpPool, shared: NodeSetup, plan: ClusterPlan) -> NodeSetup:
     """The packages come after the proxy, which they use, and before the disks, which containerd must stop for."""
     setup = shared + plan.packages.setup if plan.packages and nodes.image.is_stock else shared
+    # An adopted machine gets only what the file asks for, so the guard's DaemonSet alone protects it.
+    if plan.metadata_guard_image and not is_bare(nodes.adopted.binding if nodes.adopted else None):
+        setup += closed_from_boot()
     return setup + nodes.mount.setup if nodes.mount else setup
 
 
@@ -178,6 +183,8 @@ def _addons(plan: ClusterPlan, render: Renderer) -> list[KubeObject]:
         objects += resource_set(render, "cloud-controller", cloud_controller_manifest(plan, image))
     if plan.cni:
         objects += calico.render_calico(render, plan.cni)
+    if image := plan.metadata_guard_image:
+        objects += render_metadata_guard(render, image, files_past_the_mirror(plan.registries))
     if plan.storage:
         objects += resource_set(render, "storage", disk_driver_manifest(plan, plan.storage), awaited=True)
     objects += render_gpu_operator(render, plan.gpu_operator)

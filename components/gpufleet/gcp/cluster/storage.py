@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpufleet.capi.settings import ClusterSettings
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.cluster.args import StorageArgs, VolumeType
@@ -22,9 +21,7 @@ class Storage:
     repository: str
 
 
-def resolve_storage(
-    args: StorageArgs, settings: ClusterSettings, project: str, pools: Sequence[GcpPool], at: At
-) -> Storage | None:
+def resolve_storage(args: StorageArgs, pools: Sequence[GcpPool], at: At) -> Storage | None:
     if not args.get("enabled", True):
         for key in sorted(args.keys() - {"enabled"}):
             getattr(at, key).error(Rule.STORAGE, "this has no effect while storage is off; remove one of the two")
@@ -48,11 +45,4 @@ def resolve_storage(
                 Rule.STORAGE,
                 f"{message}, which is now the default, so claims there must name {others}; set `defaultClass`",
             )
-    if not settings.protected and not settings.is_retained:
-        at.warn(
-            Rule.STORAGE,
-            "a destroy leaves every volume's disk, with its data and its bill; first delete the claims that you do "
-            f"not need. To find the rest: gcloud compute disks list --project={project} "
-            f"--filter=labels.{DISK_LABEL}={settings.name}",
-        )
     return Storage(default, repository)

@@ -77,8 +77,13 @@ class GcpInstanceGroupArgs(EntryArgs):
     rollout: NotRequired[GroupRolloutArgs]
     """How VMs are replaced."""
     resize_request: NotRequired[bool]
-    """Asks for all `replicas` flex-start VMs at once, where false takes them one by one. A new count asks for a
-    new batch beside the VMs that still run, and cancels one that is still queued. Default: true for `flex-start`."""
+    """Asks for all `replicas` flex-start VMs at once, where false takes them one by one. A higher count asks for
+    those that the group lacks, in place of any request that is still queued. Default: true for `flex-start`."""
+    batch: NotRequired[str]
+    """Any text, such as a date. Each new text asks again for the flex-start VMs that the group lacks. Default: none."""
+    keep_disks: NotRequired[bool]
+    """Keeps the data on the template's `extraDisks` when a VM is recreated. Google cannot do that under `autoscaling`,
+    `externalSize` or `maxSurge`, so there an edit that recreates VMs is refused. Default: true."""
     deletion_protection: NotRequired[bool]
     """Refuses to destroy, remove, rename or replace the group. Default: true."""
     allow: NotRequired[list[str]]

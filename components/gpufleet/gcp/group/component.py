@@ -3,8 +3,9 @@ from typing import cast
 
 import pulumi
 
+from gpufleet.checks.rules import Rule
 from gpufleet.gcp.group.args import GcpInstanceGroupArgs
-from gpufleet.gcp.group.order import declare_order
+from gpufleet.gcp.group.order import STORED_ORDER, declare_order
 from gpufleet.gcp.group.plan import GroupPlan
 from gpufleet.gcp.group.render import RenderedGroup
 from gpufleet.gcp.group.section import SECTION
@@ -32,7 +33,7 @@ class GcpInstanceGroup(Component[GroupPlan, RenderedGroup]):
 
     def _declare(self, entry: Entry[GroupPlan, RenderedGroup], rendered: RenderedGroup) -> None:
         name, protected = entry.name, entry.plan.protected
-        update = next_update(self, rendered.template) if rendered.template else None
+        update = next_update(self, entry.plan, rendered.template, entry.place) if rendered.template else None
         if update is not None:
             inputs = with_value(rendered.manager.inputs, _ACTION, as_output(update)["action"])
             rendered = replace(rendered, manager=replace(rendered.manager, inputs=inputs))
@@ -47,9 +48,16 @@ class GcpInstanceGroup(Component[GroupPlan, RenderedGroup]):
                 # The provider sees no change when a CPU target is removed, and keeps it. The description does change.
                 options.replace_on_changes, options.delete_before_replace = ["description"], True
             declared.append(rendered.autoscaler.declare(name, options, target=manager.self_link))
-        ordered: pulumi.Input[list[Declared]] = (
-            declare_order(self, name, rendered.order, manager) if rendered.order else []
-        )
+        ordered: pulumi.Input[list[Declared]] = []
+        if rendered.order:
+            ordered, self._stored[STORED_ORDER] = declare_order(self, name, rendered.order, manager, entry.place)
+        if rendered.firewall and "target_tags" not in rendered.firewall.inputs and (template := entry.plan.template):
+            pulumi.log.warn(
+                f"kept back from {name}: its firewall rule admits Google's probes to every VM of the network. With "
+                f"`rollout.automatic` on, add {template.own_tag} to the template's `tags`, and wait until every VM has "
+                f"it; the run after that narrows the rule [{Rule.KEPT_BACK}]",
+                self,
+            )
         guarded = when_known(ordered, lambda more: cast(list[pulumi.Resource], [*declared, *more]))
         declare_guard(self, name, guarded, protected=protected)
         self.self_link = manager.self_link

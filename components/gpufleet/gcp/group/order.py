@@ -5,84 +5,135 @@ would place it again. And the provider cancels a request before it deletes it, w
 So Pulumi never deletes the request, which goes with its group, and a free resource records the day of the order.
 """
 
-import re
+from dataclasses import asdict, dataclass
 from datetime import UTC, date, datetime, timedelta
+from typing import cast
 
 import pulumi
 
 from gpufleet.checks.cloud_errors import CloudError
+from gpufleet.checks.report import Place
+from gpufleet.checks.rules import Rule
 from gpufleet.gcp.compute_client import Compute
+from gpufleet.gcp.group.batches import Batch, GroupLink, LiveGroup, next_batch
 from gpufleet.gcp.group.render import Order
-from gpufleet.gcp.links import project_in
 from gpufleet.gcp.resources import Declared
-from gpufleet.pulumi_internals import value_of
-from gpufleet.values.trees import digest
+from gpufleet.pulumi_internals import stored_outputs, value_of
+from gpufleet.values.outputs import as_output
+from gpufleet.values.trees import Json, digest
 
+STORED_ORDER = "lastOrder"
+"""The output of a group's component that holds its last batch."""
 # No request of a younger group can be gone yet. The limit is a day short of Google's, for the sake of clocks.
 _REQUESTS_ARE_KEPT = timedelta(days=13)
 # An order that a failed run did not place is tried again on the same day or the next.
 _ORDER_STAYS_OPEN = timedelta(days=1)
 _NOTE = "gpufleet ordered a batch of flex-start VMs on "
-_QUEUED = ("CREATING", "ACCEPTED")
 
 
 def declare_order(
-    component: pulumi.ComponentResource, name: str, order: Order, manager: Declared
-) -> pulumi.Output[list[Declared]]:
-    """The record, and the request for as long as declaring it cannot order a second batch."""
-    now = datetime.now(UTC)
-    record = order.record.declare(
-        f"{name}/order-of-{order.size}",
-        pulumi.ResourceOptions(parent=component, ignore_changes=["description"]),
-        name=manager.self_link.apply(lambda link: f"gpufleet-order-of-{order.size}-{digest(link)}"),
-        description=f"{_NOTE}{now.date()}",
-    )
-
-    async def declare() -> list[Declared]:
-        created = await value_of(manager.creation_timestamp)
-        group_age = now - datetime.fromisoformat(created) if isinstance(created, str) else timedelta()
-        note = await value_of(record.description)
-        ordered_on = date.fromisoformat(note.removeprefix(_NOTE)) if isinstance(note, str) else now.date()
-        is_open = now.date() - ordered_on <= _ORDER_STAYS_OPEN
-        if is_open and group_age > timedelta() and isinstance(link := await value_of(manager.self_link), str):
-            _cancel_earlier_orders(component, name, order.size, link)
-        if not order.size:
-            return [record]
-        if not is_open and group_age > _REQUESTS_ARE_KEPT:
-            message = f"the batch of {order.size} was asked for on {ordered_on}, and is not again, even if that failed"
-            pulumi.log.info(f"{message}; to order another, change `replicas`", component)
-            return [record]
-        if group_age > _REQUESTS_ARE_KEPT:
-            # From here, a new size looks the same as a group whose order is older than its record.
-            pulumi.log.warn(
-                f"this orders {order.size} VMs, unless Pulumi's state has that request. If you did not change "
-                f"`replicas`, do not refresh before {ordered_on + 2 * _ORDER_STAYS_OPEN}, which could drop it",
-                component,
-            )
-        options = pulumi.ResourceOptions(parent=component, retain_on_delete=True)
-        return [record, order.request.declare(name, options, instance_group_manager=manager.name)]
-
-    return pulumi.Output.from_input(declare())
+    component: pulumi.ComponentResource, name: str, order: Order, manager: Declared, place: Place
+) -> tuple[pulumi.Output[list[Declared]], pulumi.Output[Json | None]]:
+    """Returns the order's resources, and the value of `STORED_ORDER`."""
+    stored = stored_outputs(component, [STORED_ORDER, "self_link"])
+    ordering = _Ordering(component, name, order, manager, place, stored)
+    placed = as_output(ordering.place_order())
+    return placed.apply(lambda both: both[0]), placed.apply(lambda both: both[1])
 
 
-def _cancel_earlier_orders(component: pulumi.ComponentResource, name: str, size: int, link: str) -> None:
-    """Cancels our queued requests of any other size, which would otherwise be fulfilled beside the new one."""
-    *_, scope, place, _, group = link.split("/")
-    scope = scope.removesuffix("s")
-    collection = f"{'Region' if scope == 'region' else ''}InstanceGroupManagerResizeRequests"
-    names = {"project": str(project_in(link)), scope: place, "instance_group_manager": group}
-    try:
-        compute = Compute(pulumi.Config("gcp").get("credentials"))
-        for request in compute.listing(collection, **names):
-            is_ours = re.fullmatch(rf"{name}-[0-9a-f]{{7}}", request.name)
-            if is_ours and request.state in _QUEUED and request.resize_by != size:
-                pulumi.log.warn(f"this cancels the queued request for {request.resize_by} VMs", component)
-                if not pulumi.runtime.is_dry_run():
-                    compute.change(collection, "cancel", **names, resize_request=request.name)
-    except CloudError as error:
-        command = "gcloud compute instance-groups managed resize-requests"
-        pulumi.log.warn(
-            f"an earlier batch may still be queued, and would start beside this one: {error}. "
-            f"Look with `{command} list {group} --{scope} {place}`, and end it with `{command} cancel`",
-            component,
+@dataclass(frozen=True)
+class _Ordering:
+    component: pulumi.ComponentResource
+    name: str
+    order: Order
+    manager: Declared
+    place: Place
+    stored: Json
+
+    async def place_order(self) -> tuple[list[Declared], Json | None]:
+        """Declares the record, and the request for as long as declaring it cannot order a second batch."""
+        now, link = datetime.now(UTC), await value_of(self.manager.self_link)
+        is_new_group = not isinstance(link, str) or link != self.stored.get("self_link")
+        batch = Batch(self.order.size, self.order.batch, self.order.size) if is_new_group else self._batch(str(link))
+        suffix = f"-{batch.serial}" if batch.serial else ""
+        record = self.order.record.declare(
+            f"{self.name}/order-of-{batch.size}{suffix}",
+            pulumi.ResourceOptions(
+                parent=self.component, ignore_changes=["description"], depends_on=self._cancel(batch, link)
+            ),
+            name=self.manager.self_link.apply(lambda known: f"gpufleet-order-of-{batch.size}-{digest(known)}{suffix}"),
+            description=f"{_NOTE}{now.date()}",
         )
+        # The record has no link if `--target` has left it out. The next run then decides afresh.
+        is_recorded = isinstance(await value_of(record.self_link), str)
+        stored = asdict(batch) if is_recorded else self.stored.get(STORED_ORDER)
+        if not batch.amount or not await self._may_declare_request(batch, record, now):
+            return [record], stored
+        options = pulumi.ResourceOptions(
+            parent=self.component, retain_on_delete=True, depends_on=[cast(pulumi.Resource, record)]
+        )
+        request = self.order.request.declare(
+            self.name + suffix, options, instance_group_manager=self.manager.name, resize_by=batch.amount
+        )
+        return [record, request], stored
+
+    def _batch(self, link: str) -> Batch:
+        """Returns the batch of a group that exists. Google is asked only if the file has changed since the last."""
+        last = _batch_in(self.stored.get(STORED_ORDER))
+        if last and self.order.size == last.size and self.order.batch in (None, last.text):
+            return last
+        at = self.place.in_new_report()
+        try:
+            live = LiveGroup.read(Compute(pulumi.Config("gcp").get("credentials")), GroupLink(link), self.name)
+        except CloudError as error:
+            at.error(Rule.LIVE_CHECK, f"nothing was ordered, since the VMs that run could not be counted: {error}")
+            live = LiveGroup(0, {}, None)
+        batch = next_batch(self.order.size, self.order.batch, last, live)
+        if batch.cancels and self.place.source.is_other_language:
+            command = "gcloud compute instance-groups managed resize-requests cancel"
+            at.error(Rule.SCHEDULING, f"only a Python program can cancel {batch.cancels[0]}; first run `{command}`")
+        for request in batch.cancels:
+            at.warn(Rule.SCHEDULING, f"this cancels the queued request for {live.queued[request]} VMs")
+        at.report.raise_or_warn()
+        if batch.serial:
+            pulumi.log.info(f"{live.running} of its VMs run, and this orders {batch.amount or 'none'}", self.component)
+        return batch
+
+    def _cancel(self, batch: Batch, link: object) -> list[pulumi.Resource]:
+        """Declares the step that cancels the requests which would otherwise be fulfilled beside this batch."""
+        if not batch.cancels:
+            return []
+        # Pulumi's dynamic resources are slow to import, and few runs cancel anything.
+        from gpufleet.gcp.group.cancellation import Cancellation
+
+        options = pulumi.ResourceOptions(parent=self.component)
+        return [Cancellation(f"{self.name}/cancel-{batch.serial}", str(link), batch.cancels, options)]
+
+    async def _may_declare_request(self, batch: Batch, record: Declared, now: datetime) -> bool:
+        created, note = await value_of(self.manager.creation_timestamp), await value_of(record.description)
+        group_age = now - datetime.fromisoformat(created) if isinstance(created, str) else timedelta()
+        ordered_on = date.fromisoformat(note.removeprefix(_NOTE)) if isinstance(note, str) else now.date()
+        if group_age <= _REQUESTS_ARE_KEPT:
+            return True
+        if now.date() - ordered_on > _ORDER_STAYS_OPEN:
+            message = (
+                f"the batch of {batch.amount} was asked for on {ordered_on}, and is not again, even if that failed"
+            )
+            pulumi.log.info(f"{message}; to order another, give `batch` a new text", self.component)
+            return False
+        if not batch.serial:
+            # From here, a first order looks the same as one that is older than its record.
+            pulumi.log.warn(
+                f"this orders {batch.amount} VMs, unless Pulumi's state has that request. If you did not change "
+                f"`replicas`, do not refresh before {ordered_on + 2 * _ORDER_STAYS_OPEN}, which could drop it",
+                self.component,
+            )
+        return True
+
+
+def _batch_in(stored: Json | None) -> Batch | None:
+    """Pulumi stores every number as a float, and drops a null."""
+    if not stored:
+        return None
+    size, amount, serial = (int(stored[key]) for key in ("size", "amount", "serial"))
+    return Batch(size, stored.get("text"), amount, serial, list(stored.get("cancels", [])))

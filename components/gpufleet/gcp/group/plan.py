@@ -48,6 +48,9 @@ class GroupPlan:
     update: Update
     flex_start: bool
     resize_request: bool
+    batch: str | None
+    keeps_disks: bool
+    """Whether the data on extra disks matters, if the template has any."""
     protected: bool
     overrides: Json
     waivers: Waivers
@@ -59,6 +62,11 @@ class GroupPlan:
     @property
     def size(self) -> Size:
         return self.scaling.size
+
+    @property
+    def can_be_stateful(self) -> bool:
+        """Whether Google could keep a disk while it recreates the VM. That takes a fixed size, and the VM's name."""
+        return self.size.replicas is not None and not self.update.max_surge and not self.flex_start
 
     @property
     def region(self) -> str | None:
@@ -102,6 +110,9 @@ def plan_group(name: str, args: GcpInstanceGroupArgs, at: At) -> GroupPlan:
         if project and template.project and project != template.project:
             at.project.error(Rule.PROJECT, f"a group must be in its template's project; use {template.project}")
         project = project or template.project
+    resize_request = flex_start and args.get("resize_request", not args.get("external_size"))
+    if "batch" in args and not resize_request:
+        at.batch.error(Rule.SCHEDULING, "this is for a flex-start group with a resize request; remove it")
     probe, policy = args.get("health_check"), args.get("workload_policy")
     return GroupPlan(
         name=name,
@@ -114,7 +125,9 @@ def plan_group(name: str, args: GcpInstanceGroupArgs, at: At) -> GroupPlan:
         workload_policy=None if policy is None else _workload_policy(policy, project, region, at.workload_policy),
         update=_update(args.get("rollout", {}), len(zones), flex_start, at.rollout),
         flex_start=flex_start,
-        resize_request=flex_start and args.get("resize_request", not args.get("external_size")),
+        resize_request=resize_request,
+        batch=args.get("batch"),
+        keeps_disks=args.get("keep_disks", True),
         protected=args.get("deletion_protection", True),
         waivers=Waivers(
             allowed_rules(args.get("allow", []), [Lifted.GCP_VMS, Lifted.VMS], at.allow),

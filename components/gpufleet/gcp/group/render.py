@@ -3,14 +3,19 @@
 from dataclasses import dataclass
 
 from gpufleet.checks.references import Links
+from gpufleet.gcp.group.disks import stateful_disks
 from gpufleet.gcp.group.health_check import PROBE_RANGES, HealthCheck
 from gpufleet.gcp.group.plan import GroupPlan, resource_kind
 from gpufleet.gcp.links import project_in
 from gpufleet.gcp.overrides import overridden
 from gpufleet.gcp.resources import ComputeResource
+from gpufleet.gcp.template.own_tag import probed_tags
 from gpufleet.gcp.template.render import render_template
 from gpufleet.values.outputs import when_known
 from gpufleet.values.trees import Json, pruned, value_at
+
+IN_PLACE = ("labels", "tags")
+"""The inputs of a template that Google can give to a VM that runs."""
 
 
 @dataclass(frozen=True)
@@ -18,8 +23,9 @@ class Order:
     """A batch of flex-start VMs."""
 
     size: int
+    batch: str | None
     request: ComputeResource
-    """All but its `instance_group_manager`, which is the manager's generated name."""
+    """All but its `resize_by`, and its `instance_group_manager`, which is the manager's generated name."""
     record: ComputeResource
     """All but its name and its date."""
 
@@ -46,7 +52,7 @@ def render_group(plan: GroupPlan, links: Links) -> RenderedGroup:
         autoscaler=_autoscaler(plan) if plan.size.autoscaled else None,
         order=_order(plan) if plan.resize_request else None,
         health_check=_health_check(plan, probe) if probe else None,
-        firewall=_firewall(plan, probe) if probe and probe.network_to_open is not None else None,
+        firewall=_firewall(plan, probe, links) if probe and probe.network_to_open is not None else None,
     )
 
 
@@ -74,6 +80,7 @@ def _manager(plan: GroupPlan, links: Links) -> Json:
             # Rebalancing would give up a running GPU for one that may not be there.
             "instance_redistribution_type": "NONE" if plan.regional else None,
         },
+        "stateful_disks": stateful_disks(plan, render_template(plan.template, {}).inputs) if plan.template else None,
         "instance_lifecycle_policy": {"default_action_on_failure": "DO_NOTHING"} if plan.flex_start else None,
         "auto_healing_policies": plan.health_check and {"initial_delay_sec": plan.health_check.initial_delay_seconds},
         "resource_policies": {"workload_policy": plan.workload_policy},
@@ -85,16 +92,14 @@ def _manager(plan: GroupPlan, links: Links) -> Json:
 
 
 def _order(plan: GroupPlan) -> Order:
-    request = ComputeResource(
-        resource_kind("ResizeRequest", plan.zones), {**_location(plan), "resize_by": plan.size.max}
-    )
+    request = ComputeResource(resource_kind("ResizeRequest", plan.zones), _location(plan))
     # A resource policy that no VM uses costs nothing, and whoever may make groups may make one.
     record = {
         "project": plan.project,
         "region": plan.region,
         "group_placement_policy": {"availability_domain_count": 2},
     }
-    return Order(plan.size.max, request, ComputeResource("ResourcePolicy", pruned(record)))
+    return Order(plan.size.max, plan.batch, request, ComputeResource("ResourcePolicy", pruned(record)))
 
 
 def _autoscaler(plan: GroupPlan) -> ComputeResource:
@@ -129,14 +134,14 @@ def _health_check(plan: GroupPlan, probe: HealthCheck) -> ComputeResource:
     return ComputeResource("HealthCheck", pruned(inputs))
 
 
-def _firewall(plan: GroupPlan, probe: HealthCheck) -> ComputeResource:
+def _firewall(plan: GroupPlan, probe: HealthCheck, links: Links) -> ComputeResource:
     # A rule belongs to its network's project, which under Shared VPC is not the group's.
     project = when_known(probe.network_to_open, lambda network: project_in(network) or plan.project)
     inputs = {
         "project": project,
         "network": probe.network_to_open,
         "source_ranges": list(PROBE_RANGES),
-        "target_tags": plan.template and plan.template.overrides.get("tags", list(plan.template.tags)),
+        "target_tags": plan.template and probed_tags(plan.template, links, updates_vms=plan.update.automatic),
         "allows": [{"protocol": "tcp", "ports": [str(probe.port)]}],
     }
     return ComputeResource("Firewall", pruned(inputs))

@@ -7,20 +7,21 @@ from gpufleet.gcp.costs import unknown_machines, vm_lines
 from gpufleet.gcp.demand import Demand
 from gpufleet.gcp.group.args import GcpInstanceGroupArgs
 from gpufleet.gcp.group.compatibility import check_compatible
+from gpufleet.gcp.group.disks import disk_digests, refuse_if_disks_are_lost
 from gpufleet.gcp.group.plan import GroupPlan, check_with_provider, plan_group
-from gpufleet.gcp.group.render import RenderedGroup, render_group
+from gpufleet.gcp.group.render import IN_PLACE, RenderedGroup, render_group
 from gpufleet.gcp.live import ask_google
 from gpufleet.gcp.login import has_login
 from gpufleet.gcp.overrides import check_overridden
 from gpufleet.gcp.prerequisites import through_provider
 from gpufleet.gcp.template.render import render_template
 from gpufleet.gcp.vm_requests import of_template
-from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
+from gpufleet.machines.sets import EVERYWHERE, Action, Harmless, MachineSet
 from gpufleet.machines.sizes import EXTERNAL, Size
 from gpufleet.machines.vm_names import VmNames
 from gpufleet.sections.costs import CostLine
 from gpufleet.sections.prerequisites import Prerequisite
-from gpufleet.sections.section import LiveCheck, Section
+from gpufleet.sections.section import Entry, LiveCheck, Section
 from gpufleet.values.trees import value_at
 
 _IN_EVERY_VM = ("versions", "all_instances_config")
@@ -48,10 +49,11 @@ def _check_rendered(plan: GroupPlan, group: RenderedGroup, at: At) -> None:
 def _machine_sets(plan: GroupPlan, group: RenderedGroup) -> Iterator[MachineSet]:
     template, manager = plan.template, group.manager.inputs
     machine = render_template(template, {}).inputs if template else {}
-    in_place = {"labels": machine.get("labels")} if group.template else {}
+    in_place = {key: machine.get(key) for key in IN_PLACE} if group.template else {}
     side_effects = {
         "resource_policies": "Google changes a workload policy only in an empty group; resize it to 0 first"
     }
+    side_effects["batch"] = Harmless("a resize request asks for the VMs that the group lacks")
     if plan.flex_start and not plan.resize_request:
         side_effects["resizeRequest"] = "a batch that is still queued stays so; `replicas: 0` would cancel it first"
     yield MachineSet(
@@ -68,8 +70,11 @@ def _machine_sets(plan: GroupPlan, group: RenderedGroup) -> Iterator[MachineSet]
             "autoscaler": group.autoscaler and group.autoscaler.inputs,
             "healthCheck": plan.health_check and vars(plan.health_check),
             "resizeRequest": plan.resize_request,
+            "batch": plan.batch,
+            "keepDisks": plan.keeps_disks,
             "deletionProtection": plan.protected,
         },
+        safeguards=list(_safeguards(plan)),
         location={
             "zones": list(plan.zones),
             "project": manager.get("project"),
@@ -82,6 +87,24 @@ def _machine_sets(plan: GroupPlan, group: RenderedGroup) -> Iterator[MachineSet]
         ordered_as_batch=plan.resize_request,
         side_effects=side_effects,
     )
+
+
+def _check_edit(before: Entry[GroupPlan, RenderedGroup], after: Entry[GroupPlan, RenderedGroup], at: At) -> None:
+    (old,), (new,) = before.machine_sets(), after.machine_sets()
+    # Once updates are automatic again, Google recreates every VM that an earlier edit passed by.
+    if old.specs != new.specs or not before.plan.update.automatic:
+        refuse_if_disks_are_lost(after.plan, _disks_of(before.plan), _disks_of(after.plan), at)
+
+
+def _disks_of(plan: GroupPlan) -> dict[str, str]:
+    return disk_digests(render_template(plan.template, {}).inputs) if plan.template else {}
+
+
+def _safeguards(plan: GroupPlan) -> Iterator[str]:
+    for number, _ in enumerate(_disks_of(plan) if plan.keeps_disks else (), 1):
+        yield f"an edit can now erase the data on extra disk {number}"
+        if plan.can_be_stateful:
+            yield f"a VM that Google repairs now loses the data on extra disk {number}"
 
 
 def _demands(plan: GroupPlan, group: RenderedGroup, at: At) -> Iterator[Demand]:
@@ -114,6 +137,7 @@ SECTION = Section(
     plan=plan_group,
     render=render_group,
     check_rendered=_check_rendered,
+    check_edit=_check_edit,
     check_with_provider=check_with_provider,
     component="gpufleet.gcp.group.component:GcpInstanceGroup",
     cost=_cost,

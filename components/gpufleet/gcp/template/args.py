@@ -78,7 +78,7 @@ class GcpInstanceTemplateArgs(GcpVmArgs, EntryArgs):
     labels: NotRequired[dict[str, str]]
     """Labels of the VMs. Default: none."""
     tags: NotRequired[list[str]]
-    """Network tags. Default: none."""
+    """Network tags. A new template also gets `gpufleet-NAME`. Default: none."""
     metadata: NotRequired[dict[str, TextInput]]
     """Instance metadata. Default: none."""
     retain: NotRequired[bool]

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gpufleet.checks.names import check_name
+from gpufleet.checks.plain_secrets import warn_of_plain_secrets
+from gpufleet.checks.references import Reference
 from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.gcp.images import resolve_project
@@ -47,9 +49,17 @@ class TemplatePlan:
     service_account: Text | None
     labels: Mapping[str, str]
     tags: Sequence[str]
+    """The user's."""
+    lacks_own_tag: Reference[object]
+    """It is among a run's links if the template was first made without `own_tag`, and stands for an `OwnTag`."""
     metadata: Json
     retain: bool
     overrides: Json
+
+    @property
+    def own_tag(self) -> str:
+        """The network tag that only its VMs have."""
+        return f"gpufleet-{self.name}"
 
     @property
     def subnets(self) -> list[object]:
@@ -111,7 +121,8 @@ def plan_template(name: str, args: GcpInstanceTemplateArgs, at: At) -> TemplateP
         placement_policy=args.get("placement_policy"),
         service_account=_service_account(args, machine, at),
         labels=resolve_labels(args.get("labels", {}), at.labels),
-        tags=resolve_tags(args.get("tags", []), at.tags),
+        tags=resolve_tags(args.get("tags", []), at.tags, added=1),
+        lacks_own_tag=Reference(None, ""),
         metadata=_metadata(args, boot, at),
         retain=args.get("retain", False),
         overrides=resolve_overrides(args.get("overrides", {}), resource_kind(region), at.overrides),
@@ -175,6 +186,9 @@ def _service_account(args: GcpInstanceTemplateArgs, machine: Machine, at: At) ->
 def _metadata(args: GcpInstanceTemplateArgs, boot: Boot, at: At) -> Json:
     metadata: Json = dict(args.get("metadata", {}))
     check_metadata(metadata, at.metadata)
+    fix = "anyone who may view the template can read it, so fetch it from Secret Manager"
+    warn_of_plain_secrets(metadata, at.metadata, fix)
+    warn_of_plain_secrets(args.get("startup_script"), at.startup_script, fix)
     if boot.startup_script is not None:
         if "startup-script" in metadata:
             at.metadata["startup-script"].error(Rule.METADATA, "gpufleet writes this key; move it to `startupScript`")

@@ -41,7 +41,7 @@ def render_template(plan: TemplatePlan, links: Links) -> ComputeResource:
             "enable_integrity_monitoring": machine.shielded.integrity_monitoring,
         },
         "labels": plan.labels,
-        "tags": plan.tags,
+        "tags": plan.tags if plan.lacks_own_tag in links else sorted({*plan.tags, plan.own_tag}),
         "metadata": plan.metadata,
     }
     # An empty access config is what asks for a public address, so the interfaces must not be pruned.

@@ -36,6 +36,7 @@ def _machine_sets(plan: TemplatePlan, template: ComputeResource) -> Iterator[Mac
         size=NONE,
         specs={EVERYWHERE: template.inputs | {"project": None}},
         settings={"retain": plan.retain},
+        retained=plan.retain,
         on_change=Action.REPLACE,
         location={"project": plan.project},
     )

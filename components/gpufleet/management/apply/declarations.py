@@ -9,6 +9,7 @@ from gpufleet.capi.node_sets import MARK
 from gpufleet.capi.objects import ADOPTED, FIELD_MANAGER, FORCE, PAYLOAD_KEYS, Deletion, KubeObject, Manifests
 from gpufleet.checks.names import version_in
 from gpufleet.management.apply.zone_moves import TAKES_OVER, Move, zone_moves
+from gpufleet.management.client.added_fields import with_added_fields
 from gpufleet.management.client.annotations import (
     DELETED_FIRST,
     MADE_AT,
@@ -20,7 +21,7 @@ from gpufleet.management.client.annotations import (
 )
 from gpufleet.management.preflight.live_state import LiveState
 from gpufleet.values.outputs import as_output, is_output, when_known, without_secrets
-from gpufleet.values.trees import Json, map_at, value_at, with_value
+from gpufleet.values.trees import Json, digest, list_at, map_at, value_at, with_value
 
 _ALLOWS_LOWER_VERSION = "unsafe.topology.cluster.x-k8s.io/disable-update-version-check"
 _MARK_PATH = f"metadata.annotations.{MARK}"
@@ -103,9 +104,18 @@ def _declaration(
         annotations[TAKES_OVER] = takes_over
     # The engine pays for each edge, and orders by the whole chain. So an edge that another one implies is left out.
     implied = {indirect for earlier in item.after for indirect in earlier.after}
+    body = with_value(item.body, "metadata.annotations", item.body["metadata"]["annotations"] | annotations)
+    # The provider takes nothing over for a patch, and an adoption sends what is live in any case.
+    if (
+        live
+        and (found := live.of(item))
+        and item.kind not in PAYLOAD_KEYS
+        and (item.kind, item.name) not in live.adopting
+    ):
+        body = with_added_fields(body, found)
     declaration = Declaration(
         item=item,
-        body=with_value(item.body, "metadata.annotations", item.body["metadata"]["annotations"] | annotations),
+        body=body,
         after=[earlier for earlier in item.after if earlier not in implied],
         after_filled=move.filling if move and item in move.shrinking else (),
         deletes_first=_deletion(item, live),
@@ -183,15 +193,32 @@ def _revision(item: KubeObject, body: Json, live: LiveState, now: int) -> object
         wanted = content_digest(known["body"])
         found = live.objects.get((item.kind, known["name"]))
         if not found or "deletionTimestamp" in found["metadata"]:
-            # The state may hold any earlier counter of an object that has gone, and the time is above them all.
+            # The state may hold any earlier revision of an object that has gone, and none has this time.
             return f"{wanted}-{now if live.exists else 0}"
-        applied, _, counter = map_at(found, "metadata.annotations").get(REVISION, "").partition("-")
-        is_current = applied == wanted and secret_data(found) == known["secret"]
-        return f"{wanted}-{(int(counter) if counter.isdecimal() else 0) + (not is_current)}"
+        applied = str(map_at(found, "metadata.annotations").get(REVISION, ""))
+        is_current = applied.startswith(f"{wanted}-") and secret_data(found) == known["secret"]
+        return applied if is_current else f"{wanted}-{_moment_of(found)}"
 
     parts = {"name": item.name, "body": without_secrets({**body, "stringData": None}), "secret": body.get("stringData")}
     result = when_known(parts, revision)
     return as_output(result).unsecret(result) if is_output(result) else result
+
+
+def _moment_of(live: Json) -> str:
+    """Returns a digest that no earlier form of this object had, not even one that has been put back from a copy.
+
+    A preview and its `up` must agree on it, so it leaves out what each change of status would move.
+    """
+    metadata = live["metadata"]
+    writers = [
+        [entry["manager"], entry.get("time")] for entry in list_at(metadata, "managedFields") if _has_revision(entry)
+    ]
+    version = metadata.get("generation") or metadata.get("resourceVersion")
+    return digest([metadata.get("uid"), version, map_at(metadata, "annotations").get(REVISION), writers])
+
+
+def _has_revision(entry: Json) -> bool:
+    return f"f:{REVISION}" in map_at(entry, "fieldsV1.f:metadata.f:annotations")
 
 
 def _fallback(item: KubeObject, live: LiveState, now: int) -> Fallback | None:

@@ -13,6 +13,7 @@ from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.machines.guard import declare_guard
 from gpufleet.management.apply.declarations import Declaration, Fallback, declarations, is_ahead, is_protected
+from gpufleet.management.apply.letting_go import let_go_of_foreign_objects
 from gpufleet.management.apply.resources import Applied
 from gpufleet.management.apply.safeguards import confirm_same_server, refuse_if_lost
 from gpufleet.management.apply.wait import Wait
@@ -31,7 +32,7 @@ class DeclaredCluster:
 
     1. The identity record. Every other resource depends on its checks, so a refused edit changes nothing.
     2. The objects, each after those that it needs. What runs on the Cluster also waits for any upgrade to end.
-    3. The deletion guard, which depends on them all.
+    3. The teardown and the deletion guard, which depend on them all, and so are deleted first.
     4. The wait. It comes last, so that a wait that fails leaves a state that is complete.
 
     `cluster` is the effective one. `live` is None in a run that writes to no server, which then waits for nothing.
@@ -47,6 +48,7 @@ class DeclaredCluster:
         )
         if live:
             refuse_if_lost(component, cluster, live)
+            let_go_of_foreign_objects(component, cluster, live)
 
         self._identity = self._declare_identity()
         record: pulumi.Output[Json | None] = self._check_identity().apply(lambda _: self._identity.metadata)
@@ -67,7 +69,9 @@ class DeclaredCluster:
 
         # The guard depends on the objects that nothing else does, and through them on all the rest.
         needed = {earlier for item in cluster.objects for earlier in item.after} - {cluster.cluster}
-        last = [declared[-1] for item, declared in self._resources.items() if item not in needed]
+        last: list[pulumi.Resource] = [each[-1] for item, each in self._resources.items() if item not in needed]
+        self._teardown = self._declare_teardown(last)
+        last = [*last, self._teardown] if self._teardown else last
         guard = declare_guard(component, settings.entry, last, protected=is_protected(cluster, live))
         self._ready = self._once_ready(self._resources[cluster.cluster][0], guard)
 
@@ -122,7 +126,8 @@ class DeclaredCluster:
 
     def _narrate(self, live: LiveState, bodies: Sequence[Json]) -> None:
         cluster = self._cluster
-        for sentence in *narration.adoptions(live), *narration.changes_to(live, cluster, bodies), *cluster.notices:
+        sentences = [*narration.adoptions(live), *narration.changes_to(live, cluster, bodies)]
+        for sentence in *sentences, *narration.fields_added_by_hand(live, bodies), *cluster.notices:
             pulumi.log.info(printable(sentence), self._component)
         for change in cluster.kept_back:
             log = pulumi.log.warn if change.exposed_nodes else pulumi.log.info
@@ -184,6 +189,8 @@ class DeclaredCluster:
             return found or as_applied
 
         steps = {"guard": guard.urn, "upgrade": self._gates[self._cluster.cluster]}
+        # Whatever is declared with the kubeconfig depends on these, and so is deleted before the teardown.
+        steps |= {"teardown": self._teardown.urn} if self._teardown else {}
         return pulumi.Output.all(wait=self._wait, spec=cluster.spec, status=cluster.status, **steps).apply(ready)
 
     def _declare_identity(self) -> Applied:
@@ -201,6 +208,24 @@ class DeclaredCluster:
         # An Output in `depends_on` adds the resources that it came from, even if its value is nothing.
         after: list[Any] = [pulumi.Output.from_input(each).apply(lambda _: None) for each in self._cluster.outlived_by]
         return Applied(identity.logical_name, {**identity.body, "data": data}, self._options(identity, after))
+
+    def _declare_teardown(self, after: Sequence[pulumi.Resource]) -> pulumi.CustomResource | None:
+        """Declares the step that removes what workloads made in the cloud. Only a Python program can have one."""
+        settings, live = self._settings, self._live
+        if not live or settings.place.source.is_other_language:
+            return None
+        # Pulumi's dynamic resources are slow to import, and a run on mocks has none.
+        from gpufleet.management.apply.teardown import Teardown
+
+        protected = is_protected(self._cluster, live)
+        options = pulumi.ResourceOptions(
+            parent=self._component,
+            depends_on=after,
+            protect=protected,
+            retain_on_delete=settings.is_retained or (settings.is_adopted and protected),
+        )
+        record = self._identity.metadata.apply(lambda metadata: value_at(metadata, "uid"))
+        return Teardown(self._cluster, live.api.config, record, options)
 
     def _check_identity(self) -> pulumi.Output[pulumi.Resource]:
         """Compares the edit with the identity record, and refuses a change that a live cluster cannot take.

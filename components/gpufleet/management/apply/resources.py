@@ -29,7 +29,8 @@ class Applied(pulumi.CustomResource):
         api_version = body["apiVersion"] if "/" in body["apiVersion"] else f"core/{body['apiVersion']}"
         opts.version = _plugin_version()
         if body["kind"] == "Secret":
-            opts.additional_secret_outputs = ["data", "stringData"]
+            # kubectl keeps a copy of the whole Secret in an annotation.
+            opts.additional_secret_outputs = ["data", "stringData", "metadata"]
         token = f"kubernetes:{api_version}:{body['kind']}{'Patch' if patch else ''}"
         # A read must send no inputs, or the provider ignores the namespace in its id.
         inputs = body if opts.id is None else {}

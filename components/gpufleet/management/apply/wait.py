@@ -11,7 +11,7 @@ import pulumi
 from gpufleet.capi.objects import Manifests
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.management.client.kubernetes_api import RefusedError
-from gpufleet.management.client.snapshot import Snapshot, take_snapshot
+from gpufleet.management.client.snapshot import Snapshot, is_paused, take_snapshot
 from gpufleet.management.preflight.live_state import LiveState
 from gpufleet.management.preflight.narration import dropped_objects
 from gpufleet.management.status.diagnosis import Finding, diagnose, obstacles
@@ -24,6 +24,7 @@ from gpufleet.management.status.progress import (
     waits_for_jobs,
 )
 from gpufleet.management.status.scopes import Changed, Recent, Scope
+from gpufleet.pulumi_internals import engine_has_gone
 from gpufleet.values.trees import Json, value_at
 from gpufleet.values.wording import printable
 
@@ -57,7 +58,11 @@ class Wait:
     async def begin(self) -> None:
         """Notes how the cluster stands. Call it before the run's first write, so that the rest can be told apart."""
         if self._waits and self._live.objects:
-            self._changed = Changed(await self.until_none(lambda _: ()))
+            self._changed = Changed(before := await self.until_none(lambda _: ()))
+            if any(map(is_paused, before.of("Cluster"))):
+                self._waits = False
+                message = f"{self._settings.entry} is paused, and stays so; no edit takes effect until spec.paused goes"
+                pulumi.log.warn(printable(message), self._component)
 
     async def until_upgraded(self) -> bool:
         """Returns, once no upgrade of the control plane is under way, whether that runs the file's version.
@@ -116,6 +121,8 @@ class Wait:
                     return snapshot
                 unread, findings = [], obstacles(snapshot)
                 self._warn_of_lasting(findings)
+            if await asyncio.to_thread(engine_has_gone):
+                raise NotReadyError(f"the wait for {settings.entry} has ended, since Pulumi has")
             waited = time.monotonic() - started
             if waited >= settings.create_timeout_seconds:
                 raise NotReadyError(self._explanation([*unread, *missing], findings))

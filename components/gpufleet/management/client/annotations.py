@@ -1,8 +1,8 @@
 """The annotations in which a run records, on each object, whose it is and what was applied to it.
 
 Pulumi compares a program with its state, and an interrupted run leaves that state behind what is live. So each object
-carries a revision: a digest of what we applied, and a counter. If the live digest is not the one that we want, the
-counter goes up, which Pulumi sees as a change whatever its state says.
+carries a revision: a digest of what we applied, and a token. If the live digest is not the one that we want, the
+token is a new one, which Pulumi sees as a change whatever its state says.
 """
 
 import base64

@@ -144,6 +144,20 @@ class KubernetesApi:
         path = *api_version.split("/"), namespace, plural_of(kind), name
         self._call(self._custom.patch_namespaced_custom_object, *path, body={"metadata": {"labels": dict(labels)}})
 
+    def volumes(self) -> list[Json]:
+        """Returns the PersistentVolumes."""
+        return self._list(self._core.list_persistent_volume) or []
+
+    def create_core(self, body: Json) -> None:
+        """Creates a namespaced object of the core group."""
+        method = getattr(self._core, f"create_namespaced_{snake_case(body['kind']).lower()}")
+        self._call(method, body["metadata"]["namespace"], body)
+
+    def delete_core(self, item: Json) -> None:
+        """Starts to delete a namespaced object of the core group. One that has gone is no error."""
+        method = getattr(self._core, f"delete_namespaced_{snake_case(item['kind']).lower()}")
+        self._call(method, item["metadata"]["name"], item["metadata"]["namespace"])
+
     def has_secret(self, namespace: str, name: str) -> bool:
         return self._call(self._core.read_namespaced_secret, name, namespace) is not None
 

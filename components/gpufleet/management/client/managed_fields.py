@@ -3,10 +3,9 @@
 import json
 from typing import Any
 
+from gpufleet.management.client.added_fields import OUR_MANAGERS, recorded_in
+from gpufleet.management.client.field_paths import FieldPath, without_field
 from gpufleet.values.trees import Json, list_at, merged
-
-# The provider's own manager, whose name has a random end, applies the empty shells of Secrets and ConfigMaps.
-_OUR_MANAGERS = ("gpufleet", "pulumi-kubernetes")
 
 
 def managers_of(item: Json) -> list[str]:
@@ -20,6 +19,8 @@ def set_by_us(item: Json) -> Json:
     named = {"apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": metadata}
     # An object that was restored from a backup may have lost that record.
     applied = merged(named, _set_by(item, ours=True) or {**item, "status": None})
+    for path in recorded_in(item):
+        applied = without_field(applied, path[:-1] if _is_key_of_an_item(path) else path)
     # A template gets its owner only as it is declared, so no rendered object has one to compare.
     return dict(merged(applied, {"metadata": {"ownerReferences": None}}))
 
@@ -28,10 +29,14 @@ def set_by_others(item: Json) -> Json:
     return _set_by(item, ours=False)
 
 
+def _is_key_of_an_item(path: FieldPath) -> bool:
+    return len(path) > 1 and path[-2].startswith("k:") and path[-1][2:] in json.loads(path[-2][2:])
+
+
 def _set_by(item: Json, *, ours: bool) -> Json:
     fields: Json = {}
     for entry in list_at(item, "metadata.managedFields"):
-        if entry["manager"].startswith(_OUR_MANAGERS) is ours:
+        if entry["manager"].startswith(OUR_MANAGERS) is ours:
             fields = merged(fields, entry.get("fieldsV1", {}))
     return dict(_extract(item, fields)) if fields else {}
 

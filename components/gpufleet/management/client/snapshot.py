@@ -88,6 +88,11 @@ def drain_awaits_jobs(machine: Json) -> bool:
     return is_deleted(machine) and WAITS_FOR_JOBS in labels and EVICT not in labels
 
 
+def is_paused(item: Json) -> bool:
+    """Whether someone has told an object's controller to leave it alone."""
+    return bool(map_at(item, "spec").get("paused")) or "cluster.x-k8s.io/paused" in map_at(item, "metadata.annotations")
+
+
 def is_deleted(item: Json) -> bool:
     """Whether an object's deletion has begun."""
     return "deletionTimestamp" in item["metadata"]

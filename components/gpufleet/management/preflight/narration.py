@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from gpufleet.capi.objects import Manifests, by_kind_and_name
+from gpufleet.capi.objects import PAYLOAD_KEYS, Manifests, by_kind_and_name
 from gpufleet.machines.changes import Change, compare
 from gpufleet.machines.sets import Action
+from gpufleet.management.client.added_fields import added_fields, recorded_in
 from gpufleet.management.client.annotations import is_applied, secret_data
+from gpufleet.management.client.field_paths import dotted
 from gpufleet.management.client.snapshot import is_deleted, subject
 from gpufleet.management.client.workloads import Workload
 from gpufleet.management.preflight.live_state import LiveState
@@ -106,6 +108,16 @@ def edits_by_hand(state: LiveState, bodies: Sequence[Json]) -> Iterator[str]:
         is_skipped = key in wanted and is_applied(wanted[key], live)
         if is_skipped and (edits := edited_by_hand(wanted[key], live)):
             yield f"{subject(live)} was edited by hand, and its {describe(edits)}; `{REAPPLY}` puts it back"
+
+
+def fields_added_by_hand(state: LiveState, bodies: Sequence[Json]) -> Iterator[str]:
+    """Names the fields that this run sends along for the first time, and that a diff would show as the file's."""
+    for key, body in by_kind_and_name(bodies).items():
+        live = state.objects.get(key)
+        if not live or key[0] in PAYLOAD_KEYS or key in state.adopting:
+            continue
+        if new := [dotted(path) for path in added_fields(body, live) if path not in recorded_in(live)]:
+            yield f"{subject(live)} keeps what was added by hand: {listing(new[:_MOST_SETTINGS_NAMED], 'and')}"
 
 
 def dropped_objects(state: LiveState, manifests: Manifests) -> list[str]:

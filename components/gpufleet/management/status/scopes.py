@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gpufleet.capi.scaling import size_of
-from gpufleet.management.client.snapshot import Snapshot, condition
+from gpufleet.management.client.snapshot import Snapshot, condition, is_paused
 from gpufleet.values.trees import Json, list_at, map_at, value_at
 
 # A change at any of these paths, of a MachineDeployment or of a control plane, replaces its machines.
@@ -49,6 +49,8 @@ class Changed(Scope):
 
     def covers(self, item: Json) -> bool:
         was = self._earlier(item)
+        if was and is_paused(was):
+            return False
         return not was or was["metadata"]["generation"] != item["metadata"]["generation"]
 
     def covers_manifest(self, name: str, content: str) -> bool:
@@ -59,6 +61,8 @@ class Changed(Scope):
         fewest, wanted = _fewest(owner), _replicas(owner)
         if not (was := self._earlier(owner)):
             return min(fewest, wanted)
+        if is_paused(was):
+            return None
         available = value_at(was, "status.availableReplicas", 0)
         if any(value_at(was, path) != value_at(owner, path) for path in _ROLLING):
             return min(max(fewest, available), wanted)
@@ -80,6 +84,8 @@ class Recent(Scope):
     covers_missing = False
 
     def covers(self, item: Json) -> bool:
+        if is_paused(item):
+            return False
         entries = list_at(self.before.same_as(item), "metadata.managedFields")
         edits = [each for each in entries if each.get("operation") == "Apply"]
         return any(

@@ -6,6 +6,7 @@ from gpufleet.capi.bindings import ON_ANY_PROVIDER, Unasked
 from gpufleet.capi.plain_objects import ANY
 
 PRISM_SECRET, CSI_SECRET = "pc-creds", "pc-creds-for-csi"
+ADDON_SECRET = "pc-creds-for-addons"
 ADDONS = ("gpu_operator", "gpu_health", "autoscaler")
 DEFAULTS = "renewal of its certificates, nor upgrade of CoreDNS with Kubernetes"
 PROVIDER_LABEL = "labels.cluster.x-k8s.io/provider"

@@ -4,6 +4,7 @@ from typing import NotRequired, TypedDict
 
 from gpufleet.capi.args import AddonsArgs, ApiServerArgs, BindingArgs, ClusterArgs, ControlPlaneArgs, PoolArgs
 from gpufleet.capi.args import RegistryArgs as RegistryArgs
+from gpufleet.checks.credentials import CredentialsArgs
 from gpufleet.nutanix.args import LocationArgs, NutanixMachineArgs, PrismArgs
 
 
@@ -62,10 +63,18 @@ class NutanixAdoptArgs(BindingArgs):
     """The adopted pools, by their first names. Any other is an ordinary pool. Default: none."""
 
 
+class ClusterPrismArgs(PrismArgs):
+    """The Prism Central of a cluster."""
+
+    addon_credentials: NotRequired[CredentialsArgs]
+    """A second login, which is copied into the cluster for its cloud controller and CSI. It needs no right to make
+    or delete VMs. A new cluster must have one. Default: `credentials`."""
+
+
 class NutanixClusterArgs(ClusterArgs):
     """A GPU cluster on Nutanix. `serviceCidr` defaults to `10.128.0.0/12`."""
 
-    prism: PrismArgs
+    prism: ClusterPrismArgs
     """The Prism Central that runs the machines."""
     control_plane_endpoint: ControlPlaneEndpointArgs
     """The Kubernetes API's address."""

@@ -1,7 +1,7 @@
 """Keeps the workload cluster's copies of the Prism login current.
 
 CAREN makes them at creation and before an upgrade only. After a rotation, the cloud controller and CSI would go on
-with the old password, and could lock the account that CAPX uses too.
+with the old password, and could lock the account.
 """
 
 import base64
@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from gpufleet.capi.addons import resource_set
 from gpufleet.capi.objects import KubeObject, Renderer
-from gpufleet.nutanix.cluster.adoption import CSI_SECRET, PRISM_SECRET
+from gpufleet.nutanix.cluster.adoption import ADDON_SECRET, CSI_SECRET, PRISM_SECRET
 from gpufleet.values.outputs import when_known
 from gpufleet.values.trees import Json, value_at
 from gpufleet.values.yaml_writer import to_yaml
@@ -17,6 +17,7 @@ from gpufleet.values.yaml_writer import to_yaml
 # By our Secret's role: the add-on that is given it, and the namespace and name of CAREN's copy.
 _COPIES = {
     PRISM_SECRET: ("addons.ccm", "kube-system", "nutanix-ccm-credentials"),
+    ADDON_SECRET: ("addons.ccm", "kube-system", "nutanix-ccm-credentials"),
     CSI_SECRET: ("addons.csi.providers.nutanix", "ntnx-system", "nutanix-csi-credentials"),
 }
 

@@ -9,7 +9,7 @@ from gpufleet.capi.diff.machine_sets import control_plane_set, pool_set, replaci
 from gpufleet.capi.node_settings import follows_machine, for_comparison
 from gpufleet.capi.objects import Manifests, by_kind_and_name
 from gpufleet.capi.scaling import declared_size, size_of
-from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
+from gpufleet.machines.sets import EVERYWHERE, Action, Harmless, MachineSet
 from gpufleet.machines.sizes import NONE
 from gpufleet.nutanix.cluster.edits import config_of
 from gpufleet.nutanix.cluster.label_rules import LABEL_RULES, from_config_map
@@ -17,7 +17,7 @@ from gpufleet.nutanix.cluster.topology import RENEWAL, in_every_machine, machine
 from gpufleet.nvidia.pool_drivers import DRIVER_LABEL
 from gpufleet.values.trees import Json, list_at, map_at, merged, value_at
 
-_NEW_NODES_ONLY = "running nodes keep their GPUs' labels and sharing until they are replaced"
+_NEW_NODES_ONLY = Harmless("running nodes keep their GPUs' labels and sharing until they are replaced")
 _MAXIMUM_FALLS = "the maximum falls only as far as the pool's size; a later `pulumi up` takes it further"
 _HOLD_FREEZES = (
     "while a held pool's version is behind, its size, bounds, labels and health check are frozen too, "
@@ -49,7 +49,8 @@ def _carens_addons(entry: str, config: Json) -> MachineSet:
     return MachineSet(
         name=f"{entry}/CAREN (add-ons)",
         size=NONE,
-        specs={EVERYWHERE: {"addons": map_at(config, "addons")}},
+        # We keep the cloud controller's login current ourselves.
+        specs={EVERYWHERE: {"addons": merged(map_at(config, "addons"), {"ccm": {"credentials": None}})}},
         on_change=Action.UPDATE,
         side_effects={"addons": "CAREN applies this only with the next Kubernetes upgrade"},
         is_minor=True,

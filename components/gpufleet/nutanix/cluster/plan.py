@@ -33,6 +33,7 @@ from gpufleet.checks.report import At
 from gpufleet.checks.rules import Rule
 from gpufleet.checks.waivers import Waivers
 from gpufleet.machines.vm_names import VmNames
+from gpufleet.nutanix.cluster.addon_login import check_shared_login, resolve_addon_login
 from gpufleet.nutanix.cluster.adoption import ADDONS, CSI_SECRET, DEFAULTS, PRISM_SECRET, UNASKED
 from gpufleet.nutanix.cluster.args import (
     ControlPlaneEndpointArgs,
@@ -59,7 +60,7 @@ from gpufleet.nutanix.cluster.nodes import (
     resolve_node_machine,
     resolve_nutanix_pool,
 )
-from gpufleet.nutanix.cluster.registries import check_registries
+from gpufleet.nutanix.cluster.registries import check_mirror, check_registries
 from gpufleet.nutanix.endpoint import PrismEndpoint, resolve_endpoint
 from gpufleet.nutanix.machine import Machine
 from gpufleet.nvidia.operator import env_of
@@ -81,6 +82,8 @@ class ClusterPlan:
     settings: ClusterSettings
     cluster_class: str
     prism: PrismEndpoint
+    addon_prism: PrismEndpoint | None
+    """The same Prism Central, with the add-ons' own login if they have one."""
     host: str
     port: int
     cert_names: Sequence[str]
@@ -120,7 +123,10 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
     }
     logins = {PRISM_SECRET, *([CSI_SECRET] if "storage_container" in args else [])}
     prism = resolve_endpoint(args["prism"], at.prism, needs_login=not logins <= secrets.keys())
-    if "storage_container" in args:
+    addon_prism = resolve_addon_login(args["prism"], prism, at.prism)
+    if "storage_container" in args and addon_prism:
+        addon_prism = _usable_by_csi(addon_prism, at.prism.addon_credentials)
+    elif "storage_container" in args:
         prism = _usable_by_csi(prism, at.prism.credentials)
     defaults, own_plane = args.get("machine_defaults", {}), args.get("control_plane", NutanixControlPlaneArgs())
     plane_args, plane_at = control_plane_args(defaults, own_plane, at.control_plane, _ALTERNATIVES)
@@ -191,7 +197,8 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         vgpu_needs_license=True,
     )
     _warn_of_patched_proxy(added, operator, at.patches)
-    registries = resolve_registries(args.get("registries", []), at.registries)
+    registries = resolve_registries(args.get("registries", []), settings.waivers, at.registries)
+    check_mirror(registries, at)
     check_registries(registries, plane.waivers, at, replaced="imageRegistries" in added, secrets=secrets)
     autoscaler = _autoscaler(addons, settings, [pool.pool for pool in pools], plane.waivers, at)
     ours: dict[str, Chart | bool | None] = {
@@ -212,6 +219,7 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
         settings=settings,
         cluster_class=cluster_class,
         prism=prism,
+        addon_prism=addon_prism,
         host=host,
         port=port,
         cert_names=_cert_names(plane_args.get("api_server", {}), plane_at.api_server),
@@ -249,6 +257,7 @@ def plan_cluster(entry: str, args: NutanixClusterArgs, at: At) -> ClusterPlan:
 
 def check_rendered(plan: ClusterPlan, manifests: Manifests, at: At) -> None:
     check_patches(manifests, plan.control_plane_waivers, at)
+    check_shared_login(manifests, at, is_new=False)
     if "clusterAutoscaler" in map_at(config_of(manifests.cluster.body), "addons") and plan.autoscaler:
         at.patches.error(
             Rule.AUTOSCALER,

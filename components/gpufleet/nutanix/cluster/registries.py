@@ -44,6 +44,18 @@ def check_registries(
             )
 
 
+def check_mirror(registries: Sequence[Registry], at: At) -> None:
+    """CAREN sends every pull to the mirror first, unless the registry's authority gives it a folder of its own."""
+    mirror = next((registry for registry in registries if registry.is_mirror), None)
+    for registry in registries if mirror else ():
+        if registry.credentials and not (registry.is_mirror or registry.through_mirror or registry.authority):
+            at.move_to(registry.place).error(
+                Rule.REGISTRY,
+                "CAREN would offer this login to the mirror; give this registry its `caBundle`, which makes nodes go "
+                "to it directly, or set `throughMirror: true` if the mirror may have the login",
+            )
+
+
 def _what_caren_drops(registry: Registry, logins: dict[str, CredentialsArgs]) -> str | None:
     """`logins` has the login of each host so far."""
     host, login = registry.url.authority, registry.credentials

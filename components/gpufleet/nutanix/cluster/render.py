@@ -1,6 +1,7 @@
 """Renders a cluster as Secrets, add-ons, and one Cluster whose topology CAREN fills in."""
 
 import json
+from functools import partial
 
 from gpufleet.capi.addons import resource_set
 from gpufleet.capi.autoscaler import render_autoscaler
@@ -15,7 +16,8 @@ from gpufleet.capi.own_manifests import render_own_manifests
 from gpufleet.capi.scaling import SKIPPED_CHECKS
 from gpufleet.checks.references import Links
 from gpufleet.nutanix.cluster import failure_domains
-from gpufleet.nutanix.cluster.adoption import CSI_SECRET, PRISM_SECRET, PROVIDER_LABEL
+from gpufleet.nutanix.cluster.addon_login import check_shared_login
+from gpufleet.nutanix.cluster.adoption import ADDON_SECRET, CSI_SECRET, PRISM_SECRET, PROVIDER_LABEL
 from gpufleet.nutanix.cluster.capx import CAPX
 from gpufleet.nutanix.cluster.claims import claims_of
 from gpufleet.nutanix.cluster.edits import check_edit
@@ -30,6 +32,7 @@ from gpufleet.nutanix.cluster.variables import (
     cluster_config,
     worker_config,
 )
+from gpufleet.nutanix.endpoint import PrismEndpoint
 from gpufleet.values.outputs import is_output, when_known
 from gpufleet.values.trees import Json, digest, leaves, pruned
 
@@ -125,23 +128,27 @@ def render_manifests(plan: ClusterPlan, links: Links) -> Manifests:
         node_sets=CAREN_NODE_SETS,
         awaited=render.awaited,
         lacks=plan.lacks,
+        has_disk_driver=bool(plan.storage_container),
         check_edit=check_edit,
+        check_new=partial(check_shared_login, is_new=True),
     )
 
 
 def _secret_contents(plan: ClusterPlan) -> dict[str, Json]:
-    prism = plan.prism
-    login = {"username": prism.username, "password": prism.password}
-    data: dict[str, Json] = {
-        PRISM_SECRET: {
-            "credentials": when_known(
-                login, lambda known: json.dumps([{"type": "basic_auth", "data": {"prismCentral": known}}])
-            )
-        }
-    }
+    data = {PRISM_SECRET: _login_as_capx_reads_it(plan.prism)}
+    if plan.addon_prism:
+        data[ADDON_SECRET] = _login_as_capx_reads_it(plan.addon_prism)
     if plan.storage_container:
-        data[CSI_SECRET] = {"key": when_known([prism.host, str(prism.port), *login.values()], ":".join)}
+        prism = plan.addon_prism or plan.prism
+        data[CSI_SECRET] = {"key": when_known([prism.host, str(prism.port), prism.username, prism.password], ":".join)}
     return data | {secret_role(each): content for each in plan.registries if (content := secret_content(each))}
+
+
+def _login_as_capx_reads_it(prism: PrismEndpoint) -> Json:
+    def as_json(login: Json) -> str:
+        return json.dumps([{"type": "basic_auth", "data": {"prismCentral": login}}])
+
+    return {"credentials": when_known({"username": prism.username, "password": prism.password}, as_json)}
 
 
 def _deployment(plan: ClusterPlan, render: Renderer, nutanix_pool: NutanixPool, links: Links, shared: Json) -> Json:

@@ -8,7 +8,7 @@ from gpufleet.capi.kubelet import Kubelet
 from gpufleet.capi.objects import SecretName
 from gpufleet.capi.registries import Registry
 from gpufleet.checks.references import Links
-from gpufleet.nutanix.cluster.adoption import CSI_SECRET, PRISM_SECRET
+from gpufleet.nutanix.cluster.adoption import ADDON_SECRET, CSI_SECRET, PRISM_SECRET
 from gpufleet.nutanix.cluster.nodes import NutanixPool
 from gpufleet.nutanix.cluster.plan import ClusterPlan
 from gpufleet.nutanix.cluster.registries import secret_role
@@ -27,7 +27,7 @@ def cluster_config(plan: ClusterPlan, secret_names: Mapping[str, str], links: Li
         return {"url": each.text, **credentials(secret_role(each))}
 
     prism = plan.prism
-    addons: Json = {"ccm": _HELM | credentials(PRISM_SECRET)}
+    addons: Json = {"ccm": _HELM | credentials(ADDON_SECRET if plan.addon_prism else PRISM_SECRET)}
     if not plan.binding:
         addons |= {"cni": {"provider": "Cilium", **_HELM}, "nfd": _HELM}
     if plan.storage_container:

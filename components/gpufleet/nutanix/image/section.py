@@ -33,7 +33,7 @@ def _cost(plan: ImagePlan, image: BuildJob) -> Iterator[CostLine]:
 def _machine_sets(plan: ImagePlan, image: BuildJob) -> Iterator[MachineSet]:
     action = Action.BUILD if plan.build else Action.IMPORT
     spec = {"image": plan.name, "Prism Central": plan.prism.url}
-    settings = {"retain": plan.retain, "the source or the builder": Hidden(image)}
+    settings = {"retain": plan.retain, "the source or the builder": Hidden(image), **plan.prism.settings}
     yield MachineSet(f"{plan.entry} (image)", NONE, {EVERYWHERE: spec}, settings=settings, on_change=action)
 
 

@@ -10,12 +10,14 @@ import sys
 import threading
 from collections.abc import Callable
 
-from gpufleet.checks.cloud_errors import CloudError, import_extra
+import psutil
+
+from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.nutanix.endpoint import PrismEndpoint
 from gpufleet.nutanix.image.build import ImageBuild, import_once
 from gpufleet.nutanix.image.job import BuildJob
 from gpufleet.nutanix.prism.client import Prism
-from gpufleet.pulumi_internals import engine_pid
+from gpufleet.pulumi_internals import engine_process
 from gpufleet.values.wording import printable
 
 
@@ -57,11 +59,10 @@ def _watch_for_interrupts() -> threading.Event:
         threading.Thread(target=watch, daemon=True).start()
 
     interrupt_after(lambda: os.read(0, 1))
-    psutil = import_extra("psutil", "nutanix")
     with contextlib.suppress(OSError, psutil.Error):
         # A terminal's Ctrl-C never reaches a provider's process group, and Pulumi kills that group outright. In the
         # engine's own group, we hear the first Ctrl-C and survive the second.
-        engine = psutil.Process(engine_pid(lambda pid: psutil.Process(pid).ppid()))
+        engine = engine_process()
         os.setpgid(0, os.getpgid(engine.pid))
         interrupt_after(engine.wait)
     return interrupted

@@ -8,8 +8,15 @@ from gpufleet.nutanix.vm.ids import look_up_ids
 from gpufleet.nutanix.vm.live_edits import check_against_live_vm
 from gpufleet.nutanix.vm.plan import VmPlan
 from gpufleet.nutanix.vm.render import FromPrism, RenderedVm, Secret
+from gpufleet.nutanix.vm.safeguards import (
+    STORED_DISKS,
+    STORED_OVERRIDES,
+    checked_before_update,
+    digest_of_overrides,
+    warn_if_left_off,
+)
 from gpufleet.nutanix.vm.section import SECTION
-from gpufleet.pulumi_internals import may_read_what_is_live
+from gpufleet.pulumi_internals import may_read_what_is_live, stored_outputs
 from gpufleet.sections.component import Component
 from gpufleet.sections.section import Entry
 from gpufleet.values.trees import Json, list_at, map_leaves, value_at
@@ -29,6 +36,9 @@ class NutanixVm(Component[VmPlan, RenderedVm]):
 
     def _declare(self, entry: Entry[VmPlan, RenderedVm], rendered: RenderedVm) -> None:
         placement = look_up_ids(entry.plan, rendered.image, entry.place)
+        disks = len(rendered.inputs["disks"])
+        stored = stored_outputs(self, ["uuid", STORED_DISKS, STORED_OVERRIDES]) if may_read_what_is_live() else {}
+        needs_power_off = checked_before_update(entry.plan, stored, disks, entry.place) if "uuid" in stored else None
 
         def as_input(leaf: object) -> object:
             if isinstance(leaf, FromPrism):
@@ -44,6 +54,8 @@ class NutanixVm(Component[VmPlan, RenderedVm]):
         options.ignore_changes = [camel_case(name) for name in (*SET_AT_CREATION, *unmanaged)]
         options.additional_secret_outputs = ["guestCustomizations"]
         options.protect = entry.plan.protected or None
+        if needs_power_off is not None:
+            options.depends_on = needs_power_off.apply(lambda _: [])
         vm = sdk().VirtualMachineV2(entry.name, opts=options, **map_leaves(rendered.inputs, as_input))
         declare_guard(self, entry.name, [vm], protected=entry.plan.protected)
         # Removing a data disk removes its guard, which Pulumi refuses at preview while that is protected.
@@ -51,6 +63,10 @@ class NutanixVm(Component[VmPlan, RenderedVm]):
             declare_guard(self, f"{entry.name}/data-disk-{number}", [vm], protected=entry.plan.protected)
         if entry.asks_cloud and pulumi.runtime.is_dry_run() and may_read_what_is_live():
             check_against_live_vm(entry.plan, vm.id, rendered.image, placement, entry.place)
+        if needs_power_off is not None and not pulumi.runtime.is_dry_run():
+            warn_if_left_off(entry.plan, vm.id, needs_power_off, entry.place)
+        self._stored[STORED_DISKS] = vm.id.apply(lambda _: disks)
+        self._stored[STORED_OVERRIDES] = vm.id.apply(lambda _: digest_of_overrides(entry.plan))
         self.uuid = vm.id
         self.ip = vm.nics.apply(_first_address)
 

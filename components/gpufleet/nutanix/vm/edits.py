@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from gpufleet.checks.report import At
+from gpufleet.nutanix.machine import Machine
 
 
 class Outcome(StrEnum):
     RUNNING = "applied while the VM runs"
-    POWER_OFF = "applied with the VM powered off, and no guest shutdown"
-    POWER_OFF_TO_SHRINK = "applied while the VM runs, or if it shrinks, with the VM powered off"
+    POWER_OFF = "needs the VM off"
+    POWER_OFF_TO_SHRINK = "applied while the VM runs, but needs it off to shrink"
     REFUSED = "refused"
 
 
@@ -53,6 +54,17 @@ SET_AT_CREATION = (
 )
 """The inputs whose changes never reach the provider."""
 
+POWERED_OFF_FOR = (
+    "enabled_cpu_features",
+    "is_cpu_hotplug_enabled",
+    "is_cpu_passthrough_enabled",
+    "is_vcpu_hard_pinning_enabled",
+    "num_numa_nodes",
+    "num_threads_per_core",
+    "serial_ports",
+)
+"""The inputs that only `overrides` sets, and for whose change the provider cuts the power."""
+
 _WAYS_ON = "undo the edit, or give the entry a new name, which makes a new VM and deletes this one with its disks"
 
 
@@ -77,3 +89,23 @@ def refusals(before: Standing, after: Standing, at: At) -> Iterator[tuple[At, st
             yield disk_at, "a disk is known by its place, so only the last can go; keep the others as they are"
         elif new < old:
             yield disk_at, f"this disk has {old} GiB, and Prism cannot shrink it; use at least that"
+
+
+def sizes_of(machine: Machine) -> dict[str, int]:
+    """Returns those of a VM's settings that can need it off, by their keys."""
+    return {
+        "vcpuSockets": machine.vcpu_sockets,
+        "vcpusPerSocket": machine.vcpus_per_socket,
+        "memoryGib": machine.memory_gib,
+        "gpu.count": machine.gpu.count if machine.gpu else 0,
+    }
+
+
+def needing_power_off(before: Mapping[str, int], after: Mapping[str, int]) -> list[str]:
+    """Returns the keys for whose edit the provider would cut the VM's power, with no shutdown of its guest."""
+    keys = []
+    for key, old in before.items():
+        always = EDITS[key].outcome is Outcome.POWER_OFF
+        if after[key] < old or (always and after[key] != old):
+            keys.append(key)
+    return keys

@@ -8,7 +8,7 @@ from gpufleet.machines.differences import Hidden
 from gpufleet.machines.sets import EVERYWHERE, Action, MachineSet
 from gpufleet.machines.sizes import ONE
 from gpufleet.nutanix.machine import is_uuid
-from gpufleet.nutanix.vm.edits import EDITS, SET_AT_CREATION, Outcome, Standing, refusals
+from gpufleet.nutanix.vm.edits import EDITS, SET_AT_CREATION, Outcome, Standing, refusals, sizes_of
 from gpufleet.nutanix.vm.plan import VmPlan
 from gpufleet.nutanix.vm.render import RenderedVm
 from gpufleet.sections.section import Entry
@@ -16,7 +16,7 @@ from gpufleet.values.trees import Json
 
 _NOT_APPLIED = "not applied to a VM that exists"
 _OTHER_EFFECTS = {
-    "overrides": "the provider powers the VM off for some of its inputs",
+    "overrides": "some of these need the VM off, and `pulumi up` refuses those while it is on",
     "Prism Central": "the VM is not moved, so this must be another address of the same Prism Central",
 }
 
@@ -25,10 +25,7 @@ def _settings(plan: VmPlan, vm: RenderedVm) -> Json:
     """By the keys of `EDITS`."""
     machine, gpu = plan.machine, plan.machine.gpu
     return {
-        "vcpuSockets": machine.vcpu_sockets,
-        "vcpusPerSocket": machine.vcpus_per_socket,
-        "memoryGib": machine.memory_gib,
-        "gpu.count": gpu.count if gpu else 0,
+        **sizes_of(machine),
         "subnets": list(machine.subnets),
         "bootDisk.sizeGib": machine.disk_gib,
         "dataDisks": list(plan.data_disks_gib),
@@ -47,6 +44,8 @@ def machine_sets(plan: VmPlan, vm: RenderedVm) -> Iterator[MachineSet]:
         key: f"{key}: {_NOT_APPLIED if edit.outcome is Outcome.REFUSED else edit.outcome}"
         for key, edit in EDITS.items()
     }
+    for key in sizes_of(plan.machine):
+        effects[key] += ", and `pulumi up` refuses to cut its power, so shut its guest down first"
     effects["dataDisks"] += ", and a disk that is no longer listed is deleted with its data"
     effects["gpu"] = "gpu: cards can be added and removed, and another model is not applied"
     effects["subnets"] += "; an interface is known by its place, so add and remove only at the end"
@@ -56,7 +55,7 @@ def machine_sets(plan: VmPlan, vm: RenderedVm) -> Iterator[MachineSet]:
         size=ONE,
         specs={EVERYWHERE: _settings(plan, vm) | {"overrides": overrides, "Prism Central": plan.prism.url}},
         cards=plan.machine.gpu.cards if plan.machine.gpu else None,
-        settings={"insecure": plan.prism.insecure, "deletionProtection": plan.protected},
+        settings={**plan.prism.settings, "deletionProtection": plan.protected},
         side_effects=effects | _OTHER_EFFECTS,
         on_change=Action.UPDATE,
         on_removal="its disks are lost",

@@ -7,15 +7,14 @@ import pulumi
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.checks.report import At, Place
 from gpufleet.checks.rules import Rule
-from gpufleet.nutanix.endpoint import PrismEndpoint
 from gpufleet.nutanix.machine import GIB
-from gpufleet.nutanix.prism.client import NotFoundError, Prism
+from gpufleet.nutanix.prism.client import NotFoundError
 from gpufleet.nutanix.vm.edits import Standing, refusals
 from gpufleet.nutanix.vm.plan import VmPlan
+from gpufleet.nutanix.vm.safeguards import read_vm
 from gpufleet.pulumi_internals import value_of
 from gpufleet.values.outputs import Text
 from gpufleet.values.trees import Json
-from gpufleet.values.wording import listing
 
 
 def check_against_live_vm(
@@ -26,8 +25,7 @@ def check_against_live_vm(
     def check(known: list[Any], at: At) -> None:
         uuid, wanted, endpoint = known
         try:
-            with Prism(PrismEndpoint(**endpoint)) as prism:
-                live = _live(prism.call(prism.api("vmm", "VmApi").get_vm_by_id, uuid).data)
+            live = _live(read_vm(endpoint, uuid))
         except NotFoundError:
             # The provider fails on such a VM, in a refresh too.
             at.warn(
@@ -40,12 +38,6 @@ def check_against_live_vm(
         # An edit that an earlier release dropped looks the same from here, and that stack may be running well.
         for where, message in refusals(live, wanted, at):
             plan.waivers.doubt(where, Rule.VM_EDIT, message)
-        if unlisted := live.disks_gib[len(wanted.disks_gib) :]:
-            at.data_disks.warn(
-                Rule.DRIFT,
-                f"the VM has more disks than this lists, of {listing(unlisted, 'and')} GiB. `up` deletes one that was "
-                "listed before, and any other after a refresh; list it to keep it",
-            )
 
     place.checked(pulumi.Output.all(vm_id, _wanted(plan, image, placement), plan.prism.fields), check)
 

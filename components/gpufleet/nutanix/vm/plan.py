@@ -45,9 +45,16 @@ def plan_vm(name: str, args: NutanixVmArgs, at: At) -> VmPlan:
     allowed = allowed_rules(args.get("allow", []), [Lifted.VMS, Lifted.NUTANIX_VM], at.allow)
     machine, waivers = resolve_machine(args, at), Waivers(allowed)
     check_built_in_driver(machine, waivers, Rule.VM_DRIVER, at)
+    prism = resolve_endpoint(args["prism"], at.prism)
+    if not prism.insecure and Rule.UNVERIFIED_TLS not in allowed:
+        at.prism.error(
+            Rule.UNVERIFIED_TLS,
+            "pulumi-nutanix never checks Prism's certificate, so anyone on the path to Prism could take this login; "
+            "if you trust that path, set `allow: [unverified-tls]` on the VM",
+        )
     return VmPlan(
         name=name,
-        prism=resolve_endpoint(args["prism"], at.prism),
+        prism=prism,
         machine=machine,
         user_data=args.get("user_data"),
         data_disks_gib=[
