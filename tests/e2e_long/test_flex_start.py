@@ -1,7 +1,7 @@
 """A zonal flex-start order through Google's own provider, in each state that the simulator gives its request.
 
 Terraform plays Pulumi's engine: it never refreshes unless told to, and forgets a request that Pulumi would retain.
-The record of the order is on mocks.
+The record of the order is on mocks, and this file carries out the step that cancels a request.
 """
 
 import secrets
@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from gpufleet.gcp.group.cancellation import Canceller
 from tests import mocks
 from tests.e2e.terraform import Terraform
 from tests.samples import config
@@ -26,17 +27,20 @@ class Stack:
         self._stored, self._request = {}, None
 
     def up(self, replicas):
-        group = {"templateRef": "h100", "zones": [ZONE], "replicas": replicas}
+        group = {"templateRef": "h100", "zones": [ZONE], "replicas": replicas, "liveChecks": False}
         stack = config(gcpTemplates={"h100": TEMPLATE}, gcpGroups={"batch": group})
         result = mocks.run_stack(stack, stored=self._stored)
         request = next(iter(result.of("ResizeRequest")), None)
         if not request or not self._request or request.inputs["resizeBy"] != self._request.inputs["resizeBy"]:
             self._forget_a_retained_request()
+        self._stored["batch"] = self._stored.get("batch", {}) | result.outputs["batch"]
+        for step in result.of("Cancellation"):
+            Canceller().create(mocks.revealed(step.inputs))
         self._request, self._record = request, result.one("ResourcePolicy")
         declared = [each for each in result.resources if each.request.type.startswith("gcp:") and each != self._record]
         self._terraform.declare(declared, names={"ResizeRequest": f"batch-{replicas:07x}"})
         self._apply("apply")
-        self._stored["batch"] = {"selfLink": self.documents[GROUP]["selfLink"]} | self._stored.get("batch", {})
+        self._stored["batch"] |= dict.fromkeys(("selfLink", "self_link"), self.documents[GROUP]["selfLink"])
         self._stored["batch"].setdefault("creationTimestamp", self.documents[GROUP]["creationTimestamp"])
 
     def refresh(self):
@@ -87,7 +91,7 @@ def state(request):
 
 
 @pytest.fixture
-def stack(sandbox, tmp_path, monkeypatch, state):
+def stack(sandbox, tmp_path, monkeypatch, state, as_in_a_real_run):
     monkeypatch.setenv("GOOGLE_COMPUTE_CUSTOM_ENDPOINT", f"{sandbox.compute.url}/compute/v1/")
     monkeypatch.setenv("GOOGLE_OAUTH_ACCESS_TOKEN", sandbox.compute.token)
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", sandbox.compute.authority)
@@ -102,13 +106,14 @@ def test_a_refresh_orders_nothing(stack, state):
     stack.refresh()
     stack.up(replicas=2)
     assert stack.orders == [2]
-    assert stack.documents[GROUP].get("targetSize", 0) == (2 if state in ("SUCCEEDED", "gone") else 0)
+    assert stack.documents[GROUP].get("targetSize", 0) == (0 if state in ("FAILED", "CANCELLED") else 2)
 
 
-def test_a_resize_leaves_only_its_own_batch_queued(stack):
-    stack.up(replicas=4)
-    assert stack.orders == [2, 4]
-    assert [size for size, state in stack.requests.items() if state == "ACCEPTED"] == [4]
+def test_a_resize_leaves_only_its_own_batch_queued_which_is_what_the_group_lacks(stack, state):
+    lacking = 3 if state in ("SUCCEEDED", "gone") else 5
+    stack.up(replicas=5)
+    assert stack.orders == [2, lacking]
+    assert [size for size, now in stack.requests.items() if now == "ACCEPTED"] == [lacking]
 
 
 def test_a_destroy_leaves_nothing(stack):

@@ -1,7 +1,9 @@
 """Runs that are killed, and a cluster that never boots."""
 
+import psutil
+
 from sandbox.processes import wait_for
-from tests.e2e.harness import ZONE
+from tests.e2e.harness import NO_OPERATOR, ZONE
 
 
 def kill_midway(stack, command, midway):
@@ -36,3 +38,23 @@ def test_a_cluster_whose_control_plane_never_boots_is_destroyed(new_stack):
     assert "Machine type with name 'c3-standard-4' does not exist" in finding["detail"]
     stack.destroy()
     stack.assert_nothing_left()
+
+
+def test_the_program_ends_when_pulumi_alone_is_stopped_during_the_wait(new_stack):
+    stack = new_stack()
+    stack.cloud(unbooted=["train"])
+    stack.add_gcp_cluster(**NO_OPERATOR)
+    with stack.start("up", "--yes", "--skip-preview") as process:
+        wait_for("the control plane's VM", stack.vms, seconds=240)
+        family = psutil.Process(process.pid).children(recursive=True)
+        (program,) = (each for each in family if "pulumi-language-python-exec" in " ".join(each.cmdline()))
+        process.terminate()
+        try:
+            wait_for("the program to end", lambda: not _is_alive(program), seconds=60)
+        finally:
+            for member in filter(_is_alive, family):
+                member.kill()
+
+
+def _is_alive(process):
+    return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

@@ -80,8 +80,7 @@ def stack(new_stack):
     stack = new_stack(prepare=install_class)
     own = {"namespace": stack.id, "clusterClass": "capg", "deletionProtection": False, "createTimeoutSeconds": 400}
     edit(stack, **stack.nutanix_cluster(**own, controlPlane={"replicas": 3}))
-    stack.set({"gpufleet:credentials": {"prism": {"username": "admin"}}})
-    stack.set_secret("gpufleet:credentials.prism.password", samples.CANARY)
+    stack.set_prism_logins()
     stack.first_up = stack.up()
     return stack
 
@@ -139,7 +138,7 @@ def test_a_rotated_password_reaches_the_cloud_controllers_secret(stack):
 
     before = ready_machines(stack)
     assert password() == samples.CANARY
-    stack.set_secret("gpufleet:credentials.prism.password", "rotated")
+    stack.set_secret("gpufleet:credentials.addons.password", "rotated")
     stack.up()
     wait_for("the new password", lambda: password() == "rotated")
     assert ready_machines(stack) == before

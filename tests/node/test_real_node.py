@@ -1,5 +1,6 @@
 """A worker's real user data, run by real cloud-init, kubeadm, kubelet and containerd."""
 
+import base64
 import contextlib
 import json
 import re
@@ -9,7 +10,8 @@ import time
 import paramiko
 import pytest
 
-from sandbox.node.disk import CONTAINER_IMAGE
+from sandbox.node import metadata
+from sandbox.node.disk import CONTAINER_IMAGE, NGINX_IMAGE
 from sandbox.node.registries import DETECTOR, GOOGLES, MIRROR, PRIVATE, PROXY_URL, PUBLIC, Registries
 from sandbox.processes import LOOPBACK, wait_for
 from sandbox.workload.kernel_log import xid_line
@@ -50,7 +52,7 @@ def stack(new_stack, registries):
     login = {"credentials": "registry"}
     entries = {PRIVATE: login, MIRROR: login | {"mirror": True}, PUBLIC: {}, GOOGLES: {}}
     stack.edit_gcp(
-        addons={"gpuHealth": {"image": f"{PRIVATE}/{DETECTOR}:1"}},
+        addons={"gpuHealth": {"image": f"{PRIVATE}/{DETECTOR}:1"}, "metadataGuard": {"image": NGINX_IMAGE}},
         sshUsers=[{"name": "ops", "keys": [f"{SSH_KEY.get_name()} {SSH_KEY.get_base64()} a: {{{{ b }}}} #c"]}],
         proxy={"https": PROXY_URL, "noProxy": ["*.near.invalid"]},
         registries=[{"url": url, "caBundle": registries.authority, **keys} for url, keys in entries.items()],
@@ -123,6 +125,64 @@ def test_a_pod_that_asks_for_a_gpu_completes_on_it(stack, guest, node):
 )
 def test_it_pulls(stack, node, registry, server):
     assert printed_by(stack, f"{registry}/team/image:1", "cat /served-by") == server
+
+
+@pytest.fixture(scope="module")
+def in_a_pod(stack, guest, node):
+    """Runs a command in a Pod, once the guard runs and the guest has its own stand-in for the metadata server."""
+    metadata.serve_in(guest)
+    container = {"name": "caller", "image": CONTAINER_IMAGE}
+    spec = {"containers": [container], "tolerations": [{"operator": "Exists"}], "nodeName": node["metadata"]["name"]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "caller"}, "spec": spec}
+    (kubectl := stack.kubectl())("apply", "-f", "-", stdin=json.dumps(pod))
+    status = wait_for("the Pod", lambda: (found := kubectl.get("pod", "caller")["status"]).get("podIP") and found, 300)
+    wait_for("the guard", lambda: ":9988" in guest.run("ss --listening --tcp --numeric"), 300, pause=2)
+    names = guest.run("ls /run/netns").split()
+    (namespace,) = (name for name in names if f" {status['podIP']}/" in guest.run(f"ip -n {name} address"))
+    yield lambda command: guest.run(f"ip netns exec {namespace} sh -c {shlex.quote(command)} 2>&1 || echo failed")
+    kubectl("delete", "pod", "caller")
+
+
+def get(path):
+    """The command that sends a request just as it is written."""
+    request = f"GET {path} HTTP/1.0\r\nHost: metadata.google.internal\r\nMetadata-Flavor: Google\r\n\r\n"
+    encoded = base64.b64encode(request.encode()).decode()
+    return f"echo {encoded} | base64 -d | socat -t 30 - TCP:{metadata.ADDRESS}:80,connect-timeout=10,shut-none"
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "instance/attributes/user-data",
+        "instance/attributes/user%2Ddata",
+        "instance/attributes//user-data",
+        "instance/attributes/?recursive=true",
+        "?recursive=true&alt=json",
+        "instance/service-accounts/../attributes/?recursive=true",
+        "instance/service-accounts/%2E%2E/attributes/?recursive=true",
+    ],
+)
+def test_no_pod_reads_the_user_data_and_the_node_itself_can(guest, in_a_pod, path):
+    answer = in_a_pod(get(f"/computeMetadata/v1/{path}"))
+    assert "gpufleet keeps this from Pods" in answer and metadata.USER_DATA not in answer
+    if "service-accounts" not in path and "%" not in path:
+        assert metadata.USER_DATA in guest.run(get(f"/computeMetadata/v1/{path}"))
+
+
+def test_a_pod_still_has_a_token_its_own_metadata_and_dns(in_a_pod):
+    assert "access_token" in in_a_pod(get("/computeMetadata/v1/instance/service-accounts/default/token?scopes=a"))
+    assert "email" in in_a_pod(get("/computeMetadata/v1/instance/service-accounts/default/?recursive=true"))
+    assert in_a_pod(get("/computeMetadata/v1/instance/attributes/team")).endswith("ml")
+    for protocol in "UDP", "TCP":
+        assert in_a_pod(f"echo question | socat -t 5 - {protocol}:{metadata.ADDRESS}:53").strip() == "question"
+
+
+def test_until_the_guard_has_started_a_pod_reaches_nothing(guest, in_a_pod):
+    rule = guest.run("iptables -t nat -S PREROUTING | grep 9988").strip().removeprefix("-A ")
+    guest.run(f"iptables -t nat -D {rule}")
+    answer = in_a_pod(get("/computeMetadata/v1/instance/attributes/user-data"))
+    guest.run(f"iptables -t nat -I {rule}")
+    assert "timed out" in answer
 
 
 def test_a_user_logs_in_and_has_sudo_and_the_proxy(guest):
