@@ -14,7 +14,8 @@ def test_only_a_run_that_places_the_new_order_cancels_the_queued_one(new_stack):
     stack.set({"gpufleet:gcpTemplates": {"t": TEMPLATE}, "gpufleet:gcpGroups": {"g": group}})
     stack.up()
     # The stand-in makes nothing, so the simulator is given what that run declared.
-    project, disk = f"/compute/v1/projects/{stack.id}", {"boot": True, "initializeParams": {"sourceImage": IMAGE}}
+    project = f"/compute/v1/projects/{stack.id}"
+    disk = {"boot": True, "initializeParams": {"sourceImage": IMAGE, "diskType": "pd-balanced"}}
     machine = {"machineType": "g2-standard-4", "disks": [disk], "scheduling": {"onHostMaintenance": "TERMINATE"}}
     versions = [{"instanceTemplate": f"projects/{stack.id}/global/instanceTemplates/t"}]
     create = stack.sandbox.compute.create
