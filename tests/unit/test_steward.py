@@ -98,6 +98,12 @@ def test_every_idle_node_is_marked_to_go_first_while_another_is_busy():
     assert steps(idle, dead) == []
 
 
+def test_a_silent_node_goes_before_one_that_works_unless_it_may_still_run_a_job():
+    silent = {"node": conditions(Ready="Unknown")}
+    assert names_in(steps(worker("working"), worker("silent", **silent)), DELETE_FIRST) == ["silent"]
+    assert names_in(steps(worker("working"), worker("silent", busy=True, **silent)), DELETE_FIRST) == ["working"]
+
+
 def test_in_an_autoscaled_pool_only_outdated_nodes_are_marked_and_the_autoscaler_is_kept_off_jobs():
     workers = worker("busy", busy=True, of_set=OLD), worker("old", of_set=OLD), worker("new")
     found = steps(*workers, deployment=AUTOSCALED)

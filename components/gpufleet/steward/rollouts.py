@@ -25,9 +25,10 @@ def mark_idle_nodes(deployment: Json, workers: Sequence[Worker]) -> Iterator[Ste
     The autoscaler uses the same mark to name the node that it removes. So in its pools, only outdated nodes get ours.
     """
     staying = [worker for worker in workers if not worker.is_deleted]
-    first: list[Worker] = []
-    if any(worker.is_busy and worker.waits_for_jobs for worker in staying):
-        first = [worker for worker in staying if not worker.is_busy]
+    first = [worker for worker in staying if not worker.is_busy]
+    if not any(worker.is_busy and worker.waits_for_jobs for worker in staying):
+        # Cluster API takes a Node that has stopped reporting for a healthy one, and could keep it over one that works.
+        first = [worker for worker in first if status_of(worker.node, "Ready") == "Unknown"]
     if _AUTOSCALED in annotations_of(deployment):
         first = [worker for worker in first if worker.is_outdated]
     names = {worker.name for worker in first}
