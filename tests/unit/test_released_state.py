@@ -29,7 +29,7 @@ IN_PLACE = [
     r"Image \S+: options.(replaceOnChanges|customTimeouts)",
     # This keeps a flex-start batch from being ordered twice.
     r"ResourcePolicy \S+/order-of-[0-9]+: added",
-    r"(Deletion|Teardown) \S+: added",
+    r"(Deletion|Teardown|pulumi-python) \S+: added",
     # Google marks the disks of running VMs as stateful, and recreates none for that.
     r"(Region)?InstanceGroupManager \S+: inputs.statefulDisks",
 ]

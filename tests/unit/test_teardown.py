@@ -52,3 +52,9 @@ def test_it_comes_before_any_object_goes_and_never_runs_for_a_cluster_that_is_le
     teardown = result.one("Teardown")
     objects = {each.urn for each in result.resources if each.request.type.startswith("kubernetes:")}
     assert objects <= result.needs(teardown) and teardown.request.retainOnDelete == is_retained
+
+
+def test_every_cluster_shares_one_explicit_provider():
+    result = Management().up(config(gcpClusters={"a": gcp_cluster(), "b": gcp_cluster()}))
+    provider = result.one("pulumi-python")
+    assert [step.request.provider.rpartition("::")[0] for step in result.of("Teardown")] == [provider.urn] * 2

@@ -9,6 +9,7 @@ import pulumi
 from pulumi import dynamic
 
 from gpufleet.checks.cloud_errors import CloudError
+from gpufleet.dynamic_steps import steps_provider
 from gpufleet.gcp.compute_client import Compute
 from gpufleet.gcp.group.batches import GroupLink
 from gpufleet.pulumi_internals import fail_dynamic_provider
@@ -46,6 +47,7 @@ class Cancellation(dynamic.Resource, module="gpufleet", name="Cancellation"):
     def __init__(self, name: str, group: str, requests: Sequence[str], opts: pulumi.ResourceOptions) -> None:
         credentials = pulumi.Config("gcp").get_secret("credentials")
         opts.retain_on_delete = True
+        opts.provider = steps_provider()
         super().__init__(
             Canceller(), name, {"group": group, "requests": list(requests), "credentials": credentials}, opts
         )

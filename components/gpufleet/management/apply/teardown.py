@@ -11,6 +11,7 @@ from pulumi import dynamic
 from gpufleet.capi.args import VolumesOnDestroy
 from gpufleet.capi.objects import CORE, Manifests
 from gpufleet.checks.cloud_errors import CloudError
+from gpufleet.dynamic_steps import steps_provider
 from gpufleet.management.apply.leftovers import SAY_WHAT_TO_DO, LeftoversError, remove_leftovers, would_remove_anything
 from gpufleet.management.client.kubernetes_api import KubernetesApi
 from gpufleet.management.client.snapshot import condition, is_deleted
@@ -65,6 +66,7 @@ class Teardown(dynamic.Resource, module="gpufleet", name="Teardown"):
         }
         inputs = {"cluster": json.dumps(facts), "record": record, "server": pulumi.Output.secret(json.dumps(server))}
         opts.additional_secret_outputs = ["server"]
+        opts.provider = steps_provider()
         super().__init__(TearDowner(), f"{settings.entry}/teardown", inputs, opts)
 
 
