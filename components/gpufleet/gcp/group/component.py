@@ -41,16 +41,16 @@ class GcpInstanceGroup(Component[GroupPlan, RenderedGroup]):
         if update is not None:
             # The next run goes by this, so it is stored only once the group has taken the edit.
             self._stored[STORED_UPDATE] = manager.self_link.apply(lambda _: update)
-        declared = [manager]
+        declared: list[pulumi.Input[Declared]] = [manager]
         if rendered.autoscaler:
             options = pulumi.ResourceOptions(parent=self)
             if entry.plan.scaling.cpu_utilization is None:
                 # The provider sees no change when a CPU target is removed, and keeps it. The description does change.
                 options.replace_on_changes, options.delete_before_replace = ["description"], True
             declared.append(rendered.autoscaler.declare(name, options, target=manager.self_link))
-        ordered: pulumi.Input[list[Declared]] = []
         if rendered.order:
             ordered, self._stored[STORED_ORDER] = declare_order(self, name, rendered.order, manager, entry.place)
+            declared.append(ordered)
         if rendered.firewall and "target_tags" not in rendered.firewall.inputs and (template := entry.plan.template):
             pulumi.log.warn(
                 f"kept back from {name}: its firewall rule admits Google's probes to every VM of the network. With "
@@ -58,7 +58,7 @@ class GcpInstanceGroup(Component[GroupPlan, RenderedGroup]):
                 f"it; the run after that narrows the rule [{Rule.KEPT_BACK}]",
                 self,
             )
-        guarded = when_known(ordered, lambda more: cast(list[pulumi.Resource], [*declared, *more]))
+        guarded = when_known(declared, lambda known: cast(list[pulumi.Resource], known))
         declare_guard(self, name, guarded, protected=protected)
         self.self_link = manager.self_link
         self.instance_group = manager.instance_group

@@ -33,8 +33,11 @@ _NOTE = "gpufleet ordered a batch of flex-start VMs on "
 
 def declare_order(
     component: pulumi.ComponentResource, name: str, order: Order, manager: Declared, place: Place
-) -> tuple[pulumi.Output[list[Declared]], pulumi.Output[Json | None]]:
-    """Returns the order's resources, and the value of `STORED_ORDER`."""
+) -> tuple[pulumi.Output[Declared], pulumi.Output[Json | None]]:
+    """Returns the order's last resource, which depends on the others, and the value of `STORED_ORDER`.
+
+    Depend on that one alone. Under `--target`, Pulumi fails if two paths lead to a resource that the program dropped.
+    """
     stored = stored_outputs(component, [STORED_ORDER, "self_link"])
     ordering = _Ordering(component, name, order, manager, place, stored)
     placed = as_output(ordering.place_order())
@@ -50,7 +53,7 @@ class _Ordering:
     place: Place
     stored: Json
 
-    async def place_order(self) -> tuple[list[Declared], Json | None]:
+    async def place_order(self) -> tuple[Declared, Json | None]:
         """Declares the record, and the request for as long as declaring it cannot order a second batch."""
         now, link = datetime.now(UTC), await value_of(self.manager.self_link)
         is_new_group = not isinstance(link, str) or link != self.stored.get("self_link")
@@ -68,14 +71,14 @@ class _Ordering:
         is_recorded = isinstance(await value_of(record.self_link), str)
         stored = asdict(batch) if is_recorded else self.stored.get(STORED_ORDER)
         if not batch.amount or not await self._may_declare_request(batch, record, now):
-            return [record], stored
+            return record, stored
         options = pulumi.ResourceOptions(
             parent=self.component, retain_on_delete=True, depends_on=[cast(pulumi.Resource, record)]
         )
         request = self.order.request.declare(
             self.name + suffix, options, instance_group_manager=self.manager.name, resize_by=batch.amount
         )
-        return [record, request], stored
+        return request, stored
 
     def _batch(self, link: str) -> Batch:
         """Returns the batch of a group that exists. Google is asked only if the file has changed since the last."""
