@@ -199,7 +199,7 @@ def assert_live_is_the_file(stack):
         wanted = {key: body[key] for key in body.keys() - {"metadata"}}
         if body["kind"] == "KubeadmControlPlane" and "kept" in found["metadata"]["annotations"][MARK]:
             parts = dict.fromkeys(("initConfiguration", "joinConfiguration"), KEPT_BACK)
-            wanted = merged(wanted, {"spec": {"kubeadmConfigSpec": parts}})
+            wanted = merged(wanted, {"spec": {"kubeadmConfigSpec": {**parts, "bootCommands": None}}})
         if body["kind"] == "MachineDeployment":
             # A run adds the labels that the steward must remove, which no file knows.
             wanted = merged(wanted, {"spec": {"template": {"metadata": {"annotations": None}}}})

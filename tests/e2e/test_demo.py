@@ -48,7 +48,7 @@ def test_the_demo_and_the_runbook(tmp_path):
         ] == []
         assert (folder / "Pulumi.dev.yaml").read_text() == (ROOT / "Pulumi.dev.yaml").read_text()
         printed = shell(folder, f"source .sandbox/env\n{scripts['operations.md']}")
-        assert "guestAccelerators.count: 1 -> 2" in printed and '"machines": [' in printed
+        assert "pools.v100.gpu.count: 1 -> 2" in printed and '"machines": [' in printed
         assert "VMs left: 0. Cloud resources of any kind left: 0." in shell(folder, stop)
     finally:
         shell(folder, "make sandbox-stop")

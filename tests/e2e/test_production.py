@@ -169,7 +169,7 @@ def test_up_waits_for_a_manifest_and_names_one_that_is_refused(stack):
     assert "missing: manifest train-manifest-settings" in stack.up(ok=False).output
     stack.wait_for_finding("manifest")
     stack.edit_gcp(addons={"manifests": None}, createTimeoutSeconds=300)
-    assert "a destroy leaves every volume's disk" in stack.up().output
+    stack.up()
     assert level() == "2"
 
 

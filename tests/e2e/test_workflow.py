@@ -84,7 +84,8 @@ def test_each_push_updates_one_comment_and_a_bad_edit_fails_the_job(tmp_path, tm
 
     def push(count):
         if count:
-            repository.write(STACK, config(gcpClusters={"c": gcp_cluster(pools={"gpu": {"gpu": {"count": count}}})}))
+            cluster = gcp_cluster(pools={"gpu": {"gpu": {"count": count}}})
+            repository.write(STACK, config(gcpClusters={"c": cluster}, credentials=None))
         else:
             (tmp_path / STACK).unlink()
         repository.commit()
