@@ -139,8 +139,10 @@ def in_a_pod(stack, guest, node):
     wait_for("the guard", lambda: ":9988" in guest.run("ss --listening --tcp --numeric"), 300, pause=2)
     names = guest.run("ls /run/netns").split()
     (namespace,) = (name for name in names if f" {status['podIP']}/" in guest.run(f"ip -n {name} address"))
+    # The guest's plain CNI leaves out the default route that Calico gives a Pod.
+    guest.run(f"ip -n {namespace} route add default via 192.168.0.1")
     yield lambda command: guest.run(f"ip netns exec {namespace} sh -c {shlex.quote(command)} 2>&1 || echo failed")
-    kubectl("delete", "pod", "caller")
+    kubectl("delete", "pod", "caller", "--ignore-not-found")
 
 
 def get(path):

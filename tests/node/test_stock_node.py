@@ -37,7 +37,8 @@ def booted(new_stack, tmp_path_factory, request):
             driver={"source": "none"},
             wait=False,
         )
-        stack.set({"gpufleet:credentials": {"robot": {"username": "robot", "password": "password"}}})
+        stack.set({"gpufleet:credentials": {"robot": {"username": "robot"}}})
+        stack.set_secret("gpufleet:credentials.robot.password", "password")
         stack.up()
         forwards = repository.forwards | registries.forwards
         # Only Kubernetes can sign with its key, so the guest is told to trust the sandbox's in its place.
