@@ -12,7 +12,7 @@ import time
 import yaml
 
 from gpufleet.capi.node_sets import MARK
-from gpufleet.values.trees import merged, value_at
+from gpufleet.values.trees import merged, pruned, value_at
 from sandbox.processes import wait_for
 from tests.e2e.harness import NO_OPERATOR, OTHER_ZONE, ZONE
 from tests.e2e.jobs import Job
@@ -38,6 +38,7 @@ EDITS = {
 CUTS = ("interrupt", "kill", "lost")
 FOREIGN = "train-theirs-a"
 KEPT_BACK = {"timeouts": {"kubernetesAPICallSeconds": None}}
+KEPT_BACK_FROM_WORKERS = {"bootCommands": None, "serviceAccounts": {"scopes": None}}
 
 
 def run_sequence(stack, seed):
@@ -194,12 +195,15 @@ def assert_live_is_the_file(stack):
     live = {
         (each["kind"], each["metadata"]["name"]): each for each in listed if FOREIGN not in each["metadata"]["name"]
     }
+    names = {each["metadata"]["name"] for each in rendered}
     for body in with_kept_names(rendered, live):
         found = live.pop((body["kind"], body["metadata"]["name"]))
         wanted = {key: body[key] for key in body.keys() - {"metadata"}}
         if body["kind"] == "KubeadmControlPlane" and "kept" in found["metadata"]["annotations"][MARK]:
             parts = dict.fromkeys(("initConfiguration", "joinConfiguration"), KEPT_BACK)
             wanted = merged(wanted, {"spec": {"kubeadmConfigSpec": {**parts, "bootCommands": None}}})
+        if body["metadata"]["name"] not in names:
+            wanted = pruned(merged(wanted, {"spec": {"template": {"spec": KEPT_BACK_FROM_WORKERS}}}))
         if body["kind"] == "MachineDeployment":
             # A run adds the labels that the steward must remove, which no file knows.
             wanted = merged(wanted, {"spec": {"template": {"metadata": {"annotations": None}}}})
