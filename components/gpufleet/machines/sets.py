@@ -69,7 +69,7 @@ class MachineSet:
     safeguards: Sequence[str] = ()
     """For each further thing that guards it, what follows once that has gone."""
     ordered_as_batch: bool = False
-    """Whether a new size orders that many more machines, beside those that run."""
+    """Whether a new size orders the machines that it lacks all at once, and removes none that run."""
     side_effects: Mapping[str, str] = field(default_factory=dict)
     """What else happens when one of these keys of the spec, or of the settings, changes."""
     on_lower_max: str | None = None

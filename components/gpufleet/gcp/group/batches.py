@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from gpufleet.gcp.compute_client import Compute
 from gpufleet.gcp.links import project_in
 
-_QUEUED = ("CREATING", "ACCEPTED")
+QUEUED = ("CREATING", "ACCEPTED")
+"""The states of a resize request that still waits for its VMs."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Batch:
     serial: int = 0
     cancels: Sequence[str] = ()
     """The names of the queued requests that it takes the place of."""
+
+    def is_for(self, size: int, text: str | None) -> bool:
+        """Whether a file with this size and `batch` asks for nothing new. Removing the text is no edit."""
+        return size == self.size and text in (None, self.text)
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class LiveGroup:
         ours = [each for each in requests if re.fullmatch(rf"{entry}(-[0-9]+)?-[0-9a-f]{{7}}", each.name)]
         newest = max(ours, key=lambda request: request.creation_timestamp, default=None)
         manager = compute.get(f"{group.collection}s", **group.names)
-        queued = {request.name: request.resize_by for request in ours if request.state in _QUEUED}
+        queued = {request.name: request.resize_by for request in ours if request.state in QUEUED}
         return cls(
             # Google counts a request's VMs in the target size from the moment that it is made.
             running=max(0, manager.target_size - sum(queued.values())) if manager else 0,
@@ -73,7 +78,7 @@ def next_batch(size: int, text: str | None, last: Batch | None, live: LiveGroup)
     if not last:
         asked = size if live.last_asked is None else live.last_asked
         last = Batch(asked, None, asked)
-    if size == last.size and text in (None, last.text):
+    if last.is_for(size, text):
         return last
     lacking = max(0, size - live.running)
     batch = Batch(size, text or last.text, lacking, last.serial + 1, sorted(live.queued))

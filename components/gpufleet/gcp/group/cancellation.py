@@ -11,7 +11,7 @@ from pulumi import dynamic
 from gpufleet.checks.cloud_errors import CloudError
 from gpufleet.dynamic_steps import steps_provider
 from gpufleet.gcp.compute_client import Compute
-from gpufleet.gcp.group.batches import GroupLink
+from gpufleet.gcp.group.batches import QUEUED, GroupLink
 from gpufleet.pulumi_internals import fail_dynamic_provider
 from gpufleet.values.trees import Json
 
@@ -30,7 +30,7 @@ class Canceller(dynamic.ResourceProvider):
                 request = compute.get(collection, **group.names, resize_request=name)
                 if request and request.state == "SUCCEEDED":
                     fail_dynamic_provider(f"{name} has just been fulfilled; run again, to order only what is lacking")
-                if request and request.state in ("CREATING", "ACCEPTED"):
+                if request and request.state in QUEUED:
                     compute.change(collection, "cancel", **group.names, resize_request=name)
         except CloudError as error:
             fail_dynamic_provider(f"a queued request could not be cancelled, so no other was placed: {error}")

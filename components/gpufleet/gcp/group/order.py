@@ -83,7 +83,7 @@ class _Ordering:
     def _batch(self, link: str) -> Batch:
         """Returns the batch of a group that exists. Google is asked only if the file has changed since the last."""
         last = _batch_in(self.stored.get(STORED_ORDER))
-        if last and self.order.size == last.size and self.order.batch in (None, last.text):
+        if last and last.is_for(self.order.size, self.order.batch):
             return last
         at = self.place.in_new_report()
         try:
