@@ -20,7 +20,7 @@ from gpufleet.checks.report import At
 from gpufleet.machines.sets import MachineSet
 from gpufleet.values.outputs import Text, when_known, without_secrets
 from gpufleet.values.trees import Json, digest, map_leaves
-from gpufleet.values.wording import listing
+from gpufleet.values.wording import first_few, listing
 
 CORE = "cluster.x-k8s.io/v1beta2"
 CLUSTER_LABEL = "cluster.x-k8s.io/cluster-name"
@@ -96,10 +96,7 @@ class KeptBack:
     """If the change closes a leak, the nodes that still have it."""
 
     def __str__(self) -> str:
-        names = [
-            *self.exposed_nodes[:_MOST_NODES_NAMED],
-            *(["others"] if self.exposed_nodes[_MOST_NODES_NAMED:] else []),
-        ]
+        names = first_few(self.exposed_nodes, _MOST_NODES_NAMED)
         where = f"on {listing(names, 'and')}, " if names else ""
         return f"kept back from {self.name}: {where}{self.problem}; {self.fix}"
 

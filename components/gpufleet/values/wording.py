@@ -4,7 +4,7 @@ import difflib
 import itertools
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 from gpufleet.values.outputs import is_output
@@ -98,3 +98,8 @@ def camel_case(name: str) -> str:
 
 def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])[A-Z]", lambda match: "_" + match[0].lower(), name)
+
+
+def first_few(names: Sequence[str], most: int) -> list[str]:
+    """Returns at most that many names, and then "others" if any were left out."""
+    return [*names[:most], "others"] if len(names) > most else list(names)

@@ -7,7 +7,7 @@ from gpufleet.capi.args import VolumesOnDestroy
 from gpufleet.management.client.kubernetes_api import KubernetesApi
 from gpufleet.management.client.snapshot import is_deleted
 from gpufleet.values.trees import Json, list_at, map_at, value_at
-from gpufleet.values.wording import listing
+from gpufleet.values.wording import first_few, listing
 
 _QUOTA = "gpufleet-teardown"
 _PAUSE_SECONDS = 2
@@ -112,4 +112,4 @@ def _named(items: Sequence[Json]) -> str:
     """Names a volume by its claim, if it has one."""
     known_by = [map_at(item, "spec.claimRef") or item["metadata"] for item in items]
     names = ["/".join(filter(None, [each.get("namespace"), each["name"]])) for each in known_by]
-    return listing([*names[:_MOST_NAMED], *(["others"] if names[_MOST_NAMED:] else [])], "and")
+    return listing(first_few(names, _MOST_NAMED), "and")

@@ -20,7 +20,7 @@ from gpufleet.management.client.managed_fields import managers_of
 from gpufleet.management.preflight.live_state import LiveState
 from gpufleet.values.outputs import stack_name
 from gpufleet.values.trees import Json, map_at
-from gpufleet.values.wording import listing
+from gpufleet.values.wording import first_few, listing
 
 _MOST_OBJECTS_NAMED = 4
 
@@ -62,7 +62,7 @@ def check_objects(manifests: Manifests, state: LiveState, at: At) -> None:
     )
     foreign = {f"{item['kind']} {item['metadata']['name']}": item for item in live if item and not is_ours(item)}
     if foreign:
-        names = [*list(foreign)[:_MOST_OBJECTS_NAMED], *(["others"] if len(foreign) > _MOST_OBJECTS_NAMED else [])]
+        names = first_few(list(foreign), _MOST_OBJECTS_NAMED)
         at.error(
             Rule.OWNERSHIP,
             f"the namespace {settings.namespace} already has {listing(names, 'and')} "

@@ -8,7 +8,7 @@ from gpufleet.management.client.snapshot import Snapshot, condition, drain_await
 from gpufleet.management.client.workloads import jobs_on
 from gpufleet.steward.objects import is_outdated
 from gpufleet.values.trees import Json, value_at
-from gpufleet.values.wording import listing
+from gpufleet.values.wording import first_few, listing
 
 _UNSEEN = "(unknown)"
 _MOST_JOBS_NAMED = 10
@@ -58,5 +58,5 @@ def in_words(jobs: Sequence[str]) -> str:
     """Returns `Job a/b`, or `Jobs a/b and a/c`."""
     if list(jobs) == [_UNSEEN]:
         return "a Job"
-    named = [*jobs[:_MOST_JOBS_NAMED], *(["others"] if jobs[_MOST_JOBS_NAMED:] else [])]
+    named = first_few(jobs, _MOST_JOBS_NAMED)
     return f"{'Jobs' if jobs[1:] else 'Job'} {listing(named, 'and')}"
